@@ -1,0 +1,102 @@
+//! The work that a queue takes, already validated and reduced to addresses and sizes.
+
+use std::any::Any;
+
+use super::{Executable, Function};
+
+/// One allocation as its driver knows it. A field that does not apply is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RawMemory {
+    /// The address that kernels use. OpenCL without SVM has none.
+    pub address: u64,
+    /// The address that the host may use directly: pinned memory, and all of the CPU device's.
+    pub host: usize,
+    /// The back end's own handle, such as a `cl_mem`.
+    pub handle: usize,
+}
+
+/// A range of bytes in an allocation.
+///
+/// Ordinary host memory has only `memory.host`. Foreign device memory has only `memory.address`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Region {
+    pub memory: RawMemory,
+    pub offset: usize,
+    pub bytes: usize,
+}
+
+impl Region {
+    /// The address of the first byte for kernels, if it has one.
+    #[inline]
+    pub fn address(&self) -> Option<u64> {
+        (self.memory.address != 0).then(|| self.memory.address + self.offset as u64)
+    }
+
+    /// The address of the first byte for the host, if it has one.
+    #[inline]
+    pub fn host(&self) -> Option<*mut u8> {
+        (self.memory.host != 0).then(|| (self.memory.host + self.offset) as *mut u8)
+    }
+}
+
+/// One side of a pitched copy. Its pitches are in bytes; `plane` is a multiple of `row`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pitched {
+    /// From the first byte copied to the last.
+    pub region: Region,
+    pub row: usize,
+    pub plane: usize,
+}
+
+/// The value of one kernel parameter.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum RawArgument<'a> {
+    /// Exactly the parameter's size, at any alignment.
+    Value(&'a [u8]),
+    /// A view, which may be empty. Several may overlap.
+    Memory { region: Region, writable: bool },
+    /// A raw device pointer, or 0 for null.
+    Address(u64),
+    /// The size of an OpenCL `__local` parameter, which may be 0.
+    Local(usize),
+}
+
+/// A kernel launch within all limits, with no axis of 0.
+#[derive(Clone, Copy)]
+pub(crate) struct Launch<'a> {
+    pub function: &'a dyn Function,
+    pub blocks: [usize; 3],
+    pub threads: [usize; 3],
+    /// Dynamic shared memory. For OpenCL it has already become a [`RawArgument::Local`].
+    pub shared_bytes: usize,
+    /// One for each parameter of the signature.
+    pub arguments: &'a [RawArgument<'a>],
+    /// Memory that the kernel reaches through other pointers, and whether it may write there.
+    pub extra: &'a [(Region, bool)],
+}
+
+/// One unit of work. No copy or fill is empty, and the two sides of a copy never overlap. Either
+/// side may be device, pinned or ordinary host memory; a fill takes the first two.
+#[derive(Clone, Copy)]
+pub(crate) enum Command<'a> {
+    Launch(Launch<'a>),
+    Copy {
+        from: Region,
+        to: Region,
+    },
+    /// `extent` is (bytes in a row, rows, planes).
+    CopyPitched {
+        from: Pitched,
+        to: Pitched,
+        extent: [usize; 3],
+    },
+    /// The pattern is 1, 2 or 4 bytes, and the region's offset and size are multiples of that.
+    Fill {
+        to: Region,
+        pattern: &'a [u8],
+    },
+    /// Only for a back end that builds graphs.
+    Replay(&'a dyn Executable),
+    /// What `Backend::capture` returned. Only in a graph.
+    Captured(&'a (dyn Any + Send + Sync)),
+}

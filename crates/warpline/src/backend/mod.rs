@@ -1,0 +1,265 @@
+//! What a back end implements. A back end translates and nothing more: validation, pooling,
+//! ordering and caching happen above these traits, so it trusts what it is given and reports only
+//! what a caller could not foresee.
+//!
+//! Rules for every back end:
+//! - Any method may be called from any thread. Each binds its own context.
+//! - No panics. A failure after which the device is unusable has the kind `DeviceFault`; a lack
+//!   of memory has `OutOfMemory`.
+//! - An [`Adapter`] and a [`Backend`] live until the process ends. Other objects release their
+//!   driver resources in `Drop`, which the runtime runs only when the work that uses them is
+//!   complete, and never in a forked child or during exit.
+
+mod command;
+mod cpu;
+mod cuda;
+pub(crate) mod finder;
+mod opencl;
+
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use command::{Command, Launch, Pitched, RawArgument, RawMemory, Region};
+
+use crate::error::{Error, Result, bail, error};
+use crate::{DeviceSummary, Language, Signature, Source};
+
+/// One API, and the function that lists its devices. The runtime calls it at most once.
+pub(crate) struct Api {
+    /// The part of a device id before the colon.
+    pub name: &'static str,
+    pub adapters: fn() -> Result<Vec<Box<dyn Adapter>>>,
+}
+
+/// Every API, in order of preference.
+pub(crate) const APIS: [Api; 3] = [
+    Api { name: "cuda", adapters: cuda::adapters },
+    Api { name: "opencl", adapters: opencl::adapters },
+    Api { name: "cpu", adapters: cpu::adapters },
+];
+
+/// A device that has been found but need not be open.
+pub(crate) trait Adapter: Any + Send + Sync {
+    fn summary(&self) -> &DeviceSummary;
+
+    /// Whether the device takes this language: `Unsupported` if it never does, `Unavailable` if
+    /// its compiler is missing.
+    fn accepts(&self, language: Language) -> Result<()>;
+
+    /// Creates the context. Called until it first succeeds.
+    fn open(&self) -> Result<Box<dyn Backend>>;
+}
+
+/// How a device's memory behaves.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MemoryModel {
+    /// Transfers cross a bus, and are faster from pinned memory than from ordinary memory.
+    pub discrete: bool,
+    /// Two queues may not use one allocation at once if either writes, even in disjoint ranges.
+    pub orders_whole_allocations: bool,
+}
+
+/// Where an allocation lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Space {
+    Device,
+    /// Host memory that copies reach asynchronously.
+    Pinned,
+}
+
+/// How to compile, beyond what the source says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct CompileMode {
+    /// Instrument the kernels to report bad accesses and races. Only the CPU can.
+    pub checked: bool,
+}
+
+/// An open device.
+pub(crate) trait Backend: Any + Send + Sync {
+    fn memory_model(&self) -> MemoryModel;
+
+    /// The bytes of device memory that are free now, where the driver tells.
+    fn free_bytes(&self) -> Option<u64>;
+
+    /// Allocates `bytes` (never 0), aligned to at least 128, zeroed and ready for any queue.
+    fn allocate(&self, space: Space, bytes: usize) -> Result<RawMemory>;
+
+    /// # Safety
+    /// `memory` came from `allocate` with this space and size, and no work uses it.
+    unsafe fn free(&self, space: Space, memory: RawMemory, bytes: usize) -> Result<()>;
+
+    /// A new in-order queue, which tells `report` of launches that fail without harming the device.
+    fn new_queue(&self, report: Reporter) -> Result<Arc<dyn Queue>>;
+
+    /// An event that has not been recorded yet.
+    fn new_event(&self, timed: bool) -> Result<Box<dyn Event>>;
+
+    /// Everything besides the source and its includes that decides what `compile` returns:
+    /// compiler, version, target, preludes. It is part of the cache key, so it must be quick.
+    fn compiler_identity(&self, language: Language, mode: CompileMode) -> Result<String>;
+
+    /// Compiles a source that the adapter accepts. None of the source's code runs.
+    fn compile(&self, source: &Source, mode: CompileMode) -> Result<Binary>;
+
+    /// Loads what `compile` returned under the same identity, perhaps in another process. Each
+    /// program has its own globals.
+    fn load(&self, binary: &Binary, mode: CompileMode) -> Result<Box<dyn Program>>;
+
+    /// Builds a driver graph, or returns `None` to have the runtime replay the commands itself.
+    ///
+    /// # Safety
+    /// As [`Queue::enqueue`], for every replay.
+    unsafe fn build_graph(&self, _nodes: &[GraphNode<'_>]) -> Result<Option<Box<dyn Executable>>> {
+        Ok(None)
+    }
+
+    /// Records what `call` enqueues on a private stream, for [`Command::Captured`].
+    fn capture(&self, _call: &mut dyn FnMut(RawQueue)) -> Result<Box<dyn Any + Send + Sync>> {
+        bail!(Unsupported, "only CUDA devices can record `submit_raw` in a graph")
+    }
+}
+
+/// Takes the ticket of a failed [`Command`] and its error, before later events complete.
+pub(crate) type Reporter = Box<dyn Fn(u64, Error) + Send + Sync>;
+
+/// A driver's own handle to a queue.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum RawQueue {
+    Cuda(*mut std::ffi::c_void),
+    OpenCl(*mut std::ffi::c_void),
+    Cpu,
+}
+
+/// Runs commands in order. The runtime serialises all calls on one queue except `synchronize`.
+pub(crate) trait Queue: Any + Send + Sync {
+    /// Enqueues a command without waiting for earlier ones. On an error, nothing of the command
+    /// runs after a later event or `synchronize` has completed.
+    ///
+    /// # Safety
+    /// The command passed validation. Its memory and functions belong to this device and stay
+    /// valid until it completes; the slices in it are only valid during this call.
+    unsafe fn enqueue(&self, command: &Command<'_>, ticket: u64) -> Result<()>;
+
+    /// Makes `event` stand for all work enqueued so far, and sees that this work will start with
+    /// no further call. An event is recorded again only after it has completed.
+    fn record(&self, event: &mut dyn Event) -> Result<()>;
+
+    /// Makes later work wait for a recorded event of this device. The event may be dropped, or
+    /// recorded again once complete, as soon as this returns.
+    fn wait(&self, event: &dyn Event) -> Result<()>;
+
+    /// Makes later work wait until the host drops the gate.
+    fn gate(&self) -> Result<Box<dyn Gate>>;
+
+    /// Blocks until all work enqueued before the call is complete.
+    fn synchronize(&self) -> Result<()>;
+
+    /// Runs `call` with the context bound. The CPU has no handle to give, so it drains first.
+    fn with_raw(&self, call: &mut dyn FnMut(RawQueue)) -> Result<()>;
+}
+
+/// A point in a queue.
+pub(crate) trait Event: Any + Send + Sync {
+    fn is_complete(&self) -> Result<bool>;
+
+    fn synchronize(&self) -> Result<()>;
+
+    /// The time since `start`, or zero if that came later. Both are timed and complete.
+    fn elapsed_since(&self, start: &dyn Event) -> Result<Duration>;
+}
+
+/// A point where a queue stands still for a host task. Dropping it lets the queue go on.
+pub(crate) trait Gate: Send {
+    /// Blocks until the work before the gate is complete and visible to the host. A back end that
+    /// has to poll gives up when `abandoned` returns true.
+    fn wait_until_reached(&self, abandoned: &dyn Fn() -> bool) -> Result<()>;
+}
+
+/// A compiled source: all that the disk cache stores.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Binary {
+    /// What `load` needs, in the back end's own format.
+    pub image: Vec<u8>,
+    pub entries: Vec<Entry>,
+    /// The compiler's warnings.
+    pub log: String,
+    /// The files that were included, or `None` if that is unknown and caching would be wrong.
+    pub includes: Option<Vec<PathBuf>>,
+}
+
+/// One kernel of a [`Binary`].
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Entry {
+    /// What the program calls it, such as a mangled name.
+    pub symbol: String,
+    /// For a template instance, the name is spelled as the source requested it.
+    pub signature: Signature,
+}
+
+/// A loaded [`Binary`].
+pub(crate) trait Program: Any + Send + Sync {
+    /// The function is dropped before its program.
+    fn function(&self, entry: &Entry) -> Result<Box<dyn Function>>;
+
+    /// A `__device__` or `__constant__` variable by its name in the source, or `NotFound`.
+    fn global(&self, name: &str) -> Result<Global>;
+}
+
+/// A variable of a [`Program`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Global {
+    pub memory: RawMemory,
+    pub bytes: usize,
+    /// Kernels are known only to read it.
+    pub constant: bool,
+}
+
+/// A kernel that can be launched.
+pub(crate) trait Function: Any + Send + Sync {
+    fn limits(&self) -> FunctionLimits;
+}
+
+/// What one kernel allows on its device.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FunctionLimits {
+    pub max_block_threads: usize,
+    /// The block size to use when the caller leaves the choice.
+    pub preferred_block_threads: usize,
+    /// The only block size that the kernel takes, if it names one.
+    pub required_block_size: Option<[usize; 3]>,
+    pub static_shared_bytes: usize,
+}
+
+/// One command of a graph, and the earlier nodes that it waits for.
+pub(crate) struct GraphNode<'a> {
+    pub command: Command<'a>,
+    pub after: &'a [usize],
+}
+
+/// A driver's graph, for [`Command::Replay`].
+pub(crate) trait Executable: Any + Send + Sync {
+    /// Changes the operands of one node for later replays. On an error the graph is built anew.
+    ///
+    /// # Safety
+    /// As [`Backend::build_graph`].
+    unsafe fn update(&mut self, node: usize, command: &Command<'_>) -> Result<()>;
+}
+
+/// Recovers a back end's own type from one of the trait objects above.
+#[inline]
+pub(crate) fn downcast<T: Any>(object: &dyn Any) -> Result<&T> {
+    object.downcast_ref().ok_or_else(foreign_object)
+}
+
+/// As [`downcast`], for an exclusive borrow.
+#[inline]
+pub(crate) fn downcast_mut<T: Any>(object: &mut dyn Any) -> Result<&mut T> {
+    object.downcast_mut().ok_or_else(foreign_object)
+}
+
+#[cold]
+fn foreign_object() -> Error {
+    error!(WrongDevice, "the object belongs to another back end")
+}

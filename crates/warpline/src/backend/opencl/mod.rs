@@ -1,0 +1,8 @@
+//! The opencl back end.
+
+use super::Adapter;
+use crate::error::{Result, bail};
+
+pub(super) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
+    bail!(Unavailable, "this build has no opencl back end")
+}

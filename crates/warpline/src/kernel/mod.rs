@@ -1,0 +1,7 @@
+//! Kernels: their source, signatures, arguments and grids.
+
+mod signature;
+mod source;
+
+pub use signature::{Parameter, ParameterKind, Scalar, Signature, TypeLayout};
+pub use source::{Language, Source};
