@@ -13,6 +13,7 @@
 mod command;
 mod cpu;
 mod cuda;
+mod cxx;
 pub(crate) mod finder;
 mod opencl;
 
