@@ -13,7 +13,7 @@
 mod command;
 mod cpu;
 mod cuda;
-mod cxx;
+pub(crate) mod cxx;
 pub(crate) mod finder;
 mod opencl;
 

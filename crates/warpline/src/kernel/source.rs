@@ -1,6 +1,13 @@
 //! Kernel code and everything that goes into compiling it.
+//!
+//! Building a source never fails on its content: [`Source::validate`] finds what is malformed, so
+//! that all devices refuse it in the same words.
 
-use std::path::PathBuf;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::text::clean;
+use crate::error::{Result, bail, error};
 
 /// The form that kernel code comes in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,15 +29,60 @@ pub enum Language {
     SpirV,
 }
 
+impl Language {
+    /// Whether it goes through a preprocessor, and so takes includes and defines.
+    pub(crate) fn is_c_like(self) -> bool {
+        matches!(self, Self::Cuda | Self::Portable | Self::OpenCl)
+    }
+
+    fn is_text(self) -> bool {
+        self.is_c_like() || self == Self::Ptx
+    }
+}
+
+impl fmt::Display for Language {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Cuda => "CUDA C++",
+            Self::Portable => "portable C",
+            Self::OpenCl => "OpenCL C",
+            Self::Ptx => "PTX",
+            Self::Cubin => "cubin",
+            Self::Fatbin => "fatbin",
+            Self::SpirV => "SPIR-V",
+        })
+    }
+}
+
 /// Kernel code, with its includes, defines and options.
-#[derive(Clone, Debug)]
+///
+/// Text may be UTF-8, UTF-16 or Latin-1, with or without a byte order mark and with any line ends.
+/// The same holds for the files that it includes.
+///
+/// ```
+/// use warpline::Source;
+///
+/// let source = Source::cuda(
+///     r#"
+///     #include "step.h"
+///     template <class T> __global__ void advance(T* x) { x[threadIdx.x] += STEP * SCALE; }
+///     "#,
+/// )
+/// .with_name("advance.cu")
+/// .with_header("step.h", "#define STEP 2")
+/// .with_define("SCALE", 10)
+/// .with_instance("advance<float>");
+/// assert_eq!(source.name(), "advance.cu");
+/// ```
+#[derive(Clone)]
+#[must_use]
 pub struct Source {
     pub(crate) language: Language,
-    /// A binary as given; text with no BOM, LF line ends, and no NUL.
+    /// A binary as given; text as UTF-8 with no BOM, LF line ends, and no NUL.
     pub(crate) code: Vec<u8>,
     /// What compiler logs and reports call the file. It may hold any character.
     pub(crate) name: String,
-    /// Searched in order. A file's own folder comes first.
+    /// Absolute, and searched in order. A file's own folder comes first.
     pub(crate) include_dirs: Vec<PathBuf>,
     /// Headers given in memory, as (name, text).
     pub(crate) headers: Vec<(String, Vec<u8>)>,
@@ -38,39 +90,349 @@ pub struct Source {
     pub(crate) options: Vec<String>,
     /// Template kernels to instantiate, such as `scale<float, 4>`.
     pub(crate) instances: Vec<String>,
+    /// C++ prototypes for the kernels of PTX, a cubin or a fatbin.
+    pub(crate) declarations: Option<String>,
 }
 
 impl Source {
-    fn new(language: Language, name: &str, code: Vec<u8>) -> Self {
+    fn new(language: Language, code: &[u8]) -> Self {
+        let name = match language {
+            Language::Cuda | Language::Portable => "kernel.cu",
+            Language::OpenCl => "kernel.cl",
+            Language::Ptx => "kernel.ptx",
+            Language::Cubin => "kernel.cubin",
+            Language::Fatbin => "kernel.fatbin",
+            Language::SpirV => "kernel.spv",
+        };
         Self {
             language,
-            code,
+            code: if language.is_text() { clean(code).into_owned().into() } else { code.to_vec() },
             name: name.to_owned(),
             include_dirs: Vec::new(),
             headers: Vec::new(),
             defines: Vec::new(),
             options: Vec::new(),
             instances: Vec::new(),
+            declarations: None,
         }
     }
 
     /// CUDA C++, for CUDA devices and the CPU.
     pub fn cuda(text: impl AsRef<[u8]>) -> Self {
-        Self::new(Language::Cuda, "kernel.cu", text.as_ref().to_vec())
+        Self::new(Language::Cuda, text.as_ref())
     }
 
     /// The C subset of CUDA with `__global` or `__local` on pointer types, for every device.
     pub fn portable(text: impl AsRef<[u8]>) -> Self {
-        Self::new(Language::Portable, "kernel.cu", text.as_ref().to_vec())
+        Self::new(Language::Portable, text.as_ref())
     }
 
     /// OpenCL C, for OpenCL devices.
     pub fn opencl(text: impl AsRef<[u8]>) -> Self {
-        Self::new(Language::OpenCl, "kernel.cl", text.as_ref().to_vec())
+        Self::new(Language::OpenCl, text.as_ref())
+    }
+
+    /// PTX assembly, for CUDA devices.
+    ///
+    /// Launches are checked by the count and width of their arguments alone, unless
+    /// [`with_declarations`](Self::with_declarations) says more.
+    pub fn ptx(text: impl AsRef<[u8]>) -> Self {
+        Self::new(Language::Ptx, text.as_ref())
+    }
+
+    /// Machine code for one NVIDIA architecture. Launches are checked as for [`ptx`](Self::ptx).
+    ///
+    /// # Safety
+    /// The bytes are a compiler's output, unaltered. warpline checks their outline, and the
+    /// driver trusts the rest.
+    pub unsafe fn cubin(bytes: impl AsRef<[u8]>) -> Self {
+        Self::new(Language::Cubin, bytes.as_ref())
+    }
+
+    /// A bundle of cubins and PTX. Launches are checked as for [`ptx`](Self::ptx).
+    ///
+    /// # Safety
+    /// As [`cubin`](Self::cubin).
+    pub unsafe fn fatbin(bytes: impl AsRef<[u8]>) -> Self {
+        Self::new(Language::Fatbin, bytes.as_ref())
+    }
+
+    /// A SPIR-V module, for OpenCL devices that take one.
+    ///
+    /// # Safety
+    /// The bytes are a valid module for the OpenCL environment. Drivers do not check.
+    pub unsafe fn spirv(bytes: impl AsRef<[u8]>) -> Self {
+        Self::new(Language::SpirV, bytes.as_ref())
+    }
+
+    /// Reads a text file now. Logs call it by `path`, and its folder is searched for includes.
+    ///
+    /// ```no_run
+    /// use warpline::{Language, Source};
+    ///
+    /// let source = Source::from_file(Language::Cuda, "kernels/scan.cu")?;
+    /// # Ok::<(), warpline::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `Io` if the file cannot be read. `InvalidInput` for a binary language, which has its own
+    /// `unsafe` constructor.
+    pub fn from_file(language: Language, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let name = path.display().to_string();
+        if !language.is_text() {
+            bail!(
+                InvalidInput,
+                "{name}: {language} is not text; read the file and pass its bytes to \
+                 `Source::cubin`, `Source::fatbin` or `Source::spirv`"
+            );
+        }
+        let code =
+            std::fs::read(path).map_err(|cause| error!(Io, "cannot read {name}: {cause}"))?;
+        let source = Self::new(language, &code).with_name(name);
+        Ok(match path.parent() {
+            Some(folder) if language.is_c_like() => source.with_include_dir(folder),
+            _ => source,
+        })
     }
 
     /// The form that the code is in.
     pub fn language(&self) -> Language {
         self.language
+    }
+
+    /// What compiler logs and reports call the code.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Sets what compiler logs and reports call the code. It has no effect on includes.
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Adds a folder to search for includes, after those added before. A relative path is taken
+    /// from the working directory at the time of this call.
+    pub fn with_include_dir(mut self, folder: impl AsRef<Path>) -> Self {
+        let folder = Path::new(".").join(folder);
+        self.include_dirs.push(std::path::absolute(&folder).unwrap_or(folder));
+        self
+    }
+
+    /// Gives the text for `#include "name"`. It comes before any file, and replaces an earlier
+    /// header of that name.
+    pub fn with_header(mut self, name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
+        replace(&mut self.headers, name.into(), clean(text.as_ref()).into_owned().into());
+        self
+    }
+
+    /// Defines a macro, such as `TILE` or `SQUARE(x)`. It replaces an earlier one of that name.
+    pub fn with_define(mut self, name: impl Into<String>, value: impl fmt::Display) -> Self {
+        replace(&mut self.defines, name.into(), value.to_string());
+        self
+    }
+
+    /// Passes one argument to the device's compiler, such as `--use_fast_math`. `-Ifolder` means
+    /// [`with_include_dir`](Self::with_include_dir).
+    pub fn with_option(mut self, option: impl Into<String>) -> Self {
+        let option = option.into();
+        match option.strip_prefix("-I").or(option.strip_prefix("--include-path=")) {
+            Some(folder) if !folder.trim().is_empty() => {
+                return self.with_include_dir(folder.trim());
+            }
+            _ => self.options.push(option),
+        }
+        self
+    }
+
+    /// Instantiates a CUDA C++ template kernel, such as `scale<float, 4>`. The module finds it
+    /// under that name.
+    pub fn with_instance(mut self, name: impl Into<String>) -> Self {
+        let name = name.into().trim().trim_start_matches('&').to_owned();
+        if !self.instances.contains(&name) {
+            self.instances.push(name);
+        }
+        self
+    }
+
+    /// Gives C++ prototypes for kernels of PTX, a cubin or a fatbin, so that their launches are
+    /// checked by type and constness too. This needs NVRTC.
+    ///
+    /// The prototypes may use the source's includes and defines. Compiling fails if one differs
+    /// from the binary in the count or width of its parameters.
+    ///
+    /// ```
+    /// # let ptx = "";
+    /// let source = warpline::Source::ptx(ptx)
+    ///     .with_declarations("__global__ void axpy(float a, const float* x, float* y, int n);");
+    /// ```
+    pub fn with_declarations(mut self, prototypes: impl AsRef<[u8]>) -> Self {
+        let text = self.declarations.get_or_insert_default();
+        text.push_str(&clean(prototypes.as_ref()));
+        text.push('\n');
+        self
+    }
+
+    /// Refuses what no compiler could be given, and what this language would ignore.
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.check().map_err(|error| error.about(self.name.replace('\0', "\\0")))
+    }
+
+    fn check(&self) -> Result<()> {
+        let language = self.language;
+        if language.is_text() {
+            check_text("the source", &self.code)?;
+        } else if self.code.is_empty() {
+            bail!(InvalidInput, "the {language} is empty");
+        }
+        if self.name.is_empty() || self.name.contains('\0') {
+            bail!(InvalidInput, "a source's name may not be empty or hold a NUL");
+        }
+        self.check_language()?;
+        check_text("the declarations", self.declarations.as_deref().unwrap_or("").as_bytes())?;
+        for (name, text) in &self.headers {
+            if name.is_empty() || name.contains(['\0', '\n', '\r', '"']) {
+                bail!(InvalidInput, "{name:?} cannot be the name of a header");
+            }
+            check_text(&format!("header {name:?}"), text)?;
+        }
+        for (name, value) in &self.defines {
+            if !is_macro_name(name) {
+                bail!(InvalidInput, "{name:?} is not a macro name such as `N` or `SQUARE(x)`");
+            }
+            if value.contains(['\0', '\n', '\r']) || value.trim_end().ends_with('\\') {
+                bail!(InvalidInput, "the value of {name} must be one line, but is {value:?}");
+            }
+        }
+        for (what, items) in [("an option", &self.options), ("an instance", &self.instances)] {
+            let malformed = |item: &&String| item.is_empty() || item.contains(['\0', '\n', '\r']);
+            if let Some(item) = items.iter().find(malformed) {
+                bail!(InvalidInput, "{what} must be one line of text, but is {item:?}");
+            }
+        }
+        match self.include_dirs.iter().find(|dir| dir.as_os_str().as_encoded_bytes().contains(&0)) {
+            Some(folder) => bail!(InvalidInput, "the include folder {folder:?} holds a NUL"),
+            None => Ok(()),
+        }
+    }
+
+    fn check_language(&self) -> Result<()> {
+        let language = self.language;
+        let from_nvidia = matches!(language, Language::Ptx | Language::Cubin | Language::Fatbin);
+        let preprocessed = language.is_c_like() || self.declarations.is_some();
+        let uses = [
+            ("template instances", !self.instances.is_empty(), language == Language::Cuda),
+            ("declarations", self.declarations.is_some(), from_nvidia),
+            ("defines", !self.defines.is_empty(), preprocessed),
+            ("headers", !self.headers.is_empty(), preprocessed),
+            ("include folders", !self.include_dirs.is_empty(), preprocessed),
+            ("options", !self.options.is_empty(), preprocessed || !from_nvidia),
+        ];
+        match uses.iter().find(|(_, used, allowed)| *used && !allowed) {
+            Some((what, ..)) => bail!(InvalidInput, "{language} takes no {what}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source")
+            .field("language", &self.language)
+            .field("name", &self.name)
+            .field("bytes", &self.code.len())
+            .field("include_dirs", &self.include_dirs)
+            .field("defines", &self.defines)
+            .field("options", &self.options)
+            .field("instances", &self.instances)
+            .finish_non_exhaustive()
+    }
+}
+
+fn replace<T>(pairs: &mut Vec<(String, T)>, name: String, value: T) {
+    pairs.retain(|(other, _)| *other != name);
+    pairs.push((name, value));
+}
+
+/// Compilers take C strings, so they would drop all that follows a NUL.
+pub(super) fn check_text(what: &str, text: &[u8]) -> Result<()> {
+    if !text.contains(&0) {
+        return Ok(());
+    }
+    let line =
+        1 + text.iter().take_while(|&&byte| byte != 0).filter(|&&byte| byte == b'\n').count();
+    bail!(InvalidInput, "line {line} of {what} holds a NUL byte; is it a binary file?")
+}
+
+fn is_macro_name(name: &str) -> bool {
+    let is_identifier = |word: &str| {
+        word.starts_with(|c: char| !c.is_ascii_digit())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let Some((name, rest)) = name.split_once('(') else { return is_identifier(name) };
+    let are_parameters = |list: &str| {
+        list.is_empty() || list.split(',').map(str::trim).all(|p| p == "..." || is_identifier(p))
+    };
+    is_identifier(name) && rest.strip_suffix(')').is_some_and(are_parameters)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    #[test]
+    fn a_malformed_source_is_refused_with_its_name_and_the_cause() {
+        let cuda = || Source::cuda("").with_name("a.cu");
+        let cases = [
+            (Source::cuda("\n\nint\0 x;").with_name("a.cu"), "a.cu: line 3 of the source"),
+            (cuda().with_header("h", "a\n\0b"), "line 2 of header \"h\""),
+            (cuda().with_header("", ""), "name of a header"),
+            (cuda().with_name("a\0"), "a\\0: a source's name"),
+            (cuda().with_define("N=4", ""), "\"N=4\" is not a macro name"),
+            (cuda().with_define("4N", ""), "not a macro name"),
+            (cuda().with_define("", ""), "not a macro name"),
+            (cuda().with_define("F(x", ""), "not a macro name"),
+            (cuda().with_define("N", "1\n2"), "value of N must be one line"),
+            (cuda().with_define("N", "1\\"), "value of N must be one line"),
+            (cuda().with_option(""), "an option must be"),
+            (cuda().with_instance("k<\0>"), "an instance must be"),
+            (cuda().with_include_dir("a\0"), "holds a NUL"),
+            (cuda().with_declarations("void k();"), "CUDA C++ takes no declarations"),
+            (Source::opencl("").with_instance("k<int>"), "OpenCL C takes no template instances"),
+            (Source::ptx("").with_define("N", 1), "PTX takes no defines"),
+            (Source::new(Language::Cubin, b""), "the cubin is empty"),
+        ];
+        for (source, expected) in cases {
+            let error = source.validate().unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidInput);
+            assert!(error.to_string().contains(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_later_define_replaces_an_earlier_one() {
+        let source = Source::cuda("").with_define("N", 1).with_define("F(a, ...)", "a");
+        let source = source.with_define("N", 2);
+        source.validate().unwrap();
+        assert_eq!(source.defines, [("F(a, ...)".into(), "a".into()), ("N".into(), "2".into())]);
+    }
+
+    #[test]
+    fn a_relative_include_folder_is_fixed_when_it_is_added() {
+        let here = std::env::current_dir().unwrap();
+        let source = Source::cuda("").with_include_dir("a").with_option("-Ib").with_include_dir("");
+        assert_eq!(source.include_dirs, [here.join("a"), here.join("b"), here]);
+        assert!(source.options.is_empty());
+    }
+
+    #[test]
+    fn from_file_names_what_it_cannot_read() {
+        let error = Source::from_file(Language::Cuda, "no such.cu").unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Io);
+        assert!(error.to_string().contains("no such.cu"));
+        let error = Source::from_file(Language::Cubin, "k.cubin").unwrap_err();
+        assert!(error.to_string().contains("`Source::cubin`"));
     }
 }

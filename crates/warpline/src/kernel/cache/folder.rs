@@ -1,0 +1,123 @@
+//! The cache's files. Entries hold code that will run, so only the user's own are read.
+//!
+//! An entry appears by a rename and starts with a checksum, so processes need no lock and a crash
+//! needs no `fsync`.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use blake3::Hash;
+use etcetera::BaseStrategy;
+
+const EXTENSION: &str = ".warpline";
+const UNFINISHED: &str = ".warpline-part";
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// Counting small entries as this large also bounds their number.
+pub(super) const SMALLEST_ENTRY: u64 = 64 << 10;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Folder {
+    pub path: PathBuf,
+    pub max_bytes: u64,
+}
+
+impl Folder {
+    /// The folder for this value of `WARPLINE_CACHE_DIR`.
+    pub fn choose(setting: Option<OsString>) -> Option<Self> {
+        let path = match setting {
+            Some(setting) if setting.is_empty() || setting.eq_ignore_ascii_case("off") => {
+                return None;
+            }
+            Some(setting) => std::path::absolute(setting).ok()?,
+            None => {
+                etcetera::base_strategy::choose_native_strategy().ok()?.cache_dir().join("warpline")
+            }
+        };
+        Some(Self { path, max_bytes: 512 << 20 })
+    }
+
+    fn entry(&self, key: &Hash) -> PathBuf {
+        self.path.join(format!("{key}{EXTENSION}"))
+    }
+
+    pub fn read(&self, key: &Hash) -> Option<Vec<u8>> {
+        self.path.metadata().ok().filter(is_private)?;
+        let mut file = File::open(self.entry(key)).ok()?;
+        // The open file is checked too, since the folder could be swapped after its own check.
+        let metadata = file.metadata().ok().filter(is_private)?;
+        let (mut checksum, mut bytes) = ([0; blake3::OUT_LEN], Vec::new());
+        file.read_exact(&mut checksum).ok()?;
+        (metadata.len() <= self.max_bytes).then(|| file.read_to_end(&mut bytes))?.ok()?;
+        if is_old(&metadata) {
+            // The time of last use decides what is evicted. Windows wants write access for this.
+            let file = File::options().write(true).open(self.entry(key));
+            let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
+        }
+        (blake3::keyed_hash(key.as_bytes(), &bytes) == checksum).then_some(bytes)
+    }
+
+    pub fn write(&self, key: &Hash, bytes: &[u8]) -> io::Result<()> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.path)?;
+        if !is_private(&self.path.metadata()?) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let size = ((blake3::OUT_LEN + bytes.len()) as u64).max(SMALLEST_ENTRY);
+        self.shrink_to(self.max_bytes.checked_sub(size).ok_or(io::ErrorKind::FileTooLarge)?)?;
+        let mut file = tempfile::Builder::new().suffix(UNFINISHED).tempfile_in(&self.path)?;
+        file.write_all(blake3::keyed_hash(key.as_bytes(), bytes).as_bytes())?;
+        file.write_all(bytes)?;
+        file.persist(self.entry(key))?;
+        Ok(())
+    }
+
+    /// Removes the entries that were used longest ago, and what crashed writers left. The folder
+    /// may hold other files, which stay.
+    fn shrink_to(&self, mut room: u64) -> io::Result<()> {
+        let mut entries = Vec::new();
+        for entry in self.path.read_dir()?.flatten() {
+            let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata())
+            else {
+                continue;
+            };
+            if name.strip_suffix(EXTENSION).is_some_and(|key| Hash::from_hex(key).is_ok()) {
+                entries.push((metadata.modified()?, metadata.len().max(SMALLEST_ENTRY), name));
+            } else if name.ends_with(UNFINISHED) && is_old(&metadata) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        entries.sort();
+        for (_, size, name) in entries.into_iter().rev() {
+            if size > room {
+                // Another process may have been first.
+                let _ = fs::remove_file(self.path.join(name));
+            }
+            room = room.saturating_sub(size);
+        }
+        Ok(())
+    }
+}
+
+fn is_old(metadata: &Metadata) -> bool {
+    metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > HOUR))
+}
+
+#[cfg(unix)]
+fn is_private(metadata: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+
+    // SAFETY: the call has no preconditions.
+    metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
+}
+
+/// The user's profile is private by the system's own access lists.
+#[cfg(not(unix))]
+fn is_private(_: &Metadata) -> bool {
+    true
+}

@@ -1,0 +1,306 @@
+//! Follows a source's `#include` lines without a compiler.
+//!
+//! It ignores `#if`, so it finds every file that the compiler can reach and perhaps more, unless
+//! an include is spelled by a macro. The cache keys on what it finds. Where a compiler would
+//! stumble over those files, they are handed over as headers in memory instead.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use super::source::check_text;
+use super::text::clean;
+use crate::Source;
+use crate::backend::cxx::line_directive;
+
+/// The files and headers that a source reaches.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Includes {
+    /// The source itself comes first.
+    pub files: Vec<File>,
+    /// Each include that was found on disk, as it was written.
+    pub found_on_disk: Vec<String>,
+}
+
+/// One text, as it was when it was read.
+#[derive(Debug, PartialEq)]
+pub(crate) struct File {
+    /// `None` for the source and for headers in memory.
+    pub path: Option<PathBuf>,
+    pub name: String,
+    pub text: String,
+    /// It has an include that only a preprocessor can follow.
+    pub computed: bool,
+    /// The file on disk is not plain UTF-8 with LF line ends.
+    converted: bool,
+    /// Where each include's name stands, with its quotes, and the file that it leads to.
+    pub links: Vec<(Range<usize>, Option<usize>)>,
+}
+
+impl File {
+    fn new(path: Option<PathBuf>, name: String, bytes: &[u8]) -> Self {
+        let text = clean(bytes);
+        let converted = matches!(text, Cow::Owned(_));
+        Self { path, name, text: text.into_owned(), computed: false, converted, links: Vec::new() }
+    }
+}
+
+/// What makes two includes the same file.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Header(usize),
+    File(PathBuf),
+}
+
+impl Includes {
+    /// Searches the source's headers, the including file's folder if the name is in quotes, the
+    /// source's folders, and then `system_dirs`.
+    pub fn scan(source: &Source, system_dirs: &[PathBuf]) -> Self {
+        let code = match &source.declarations {
+            Some(declarations) => declarations.as_bytes(),
+            None if source.language.is_c_like() => &source.code,
+            None => &[],
+        };
+        let files = vec![File::new(None, source.name.clone(), code)];
+        let mut includes = Self { files, found_on_disk: Vec::new() };
+        let mut known = HashMap::new();
+        let mut next = 0;
+        while let Some(file) = includes.files.get_mut(next) {
+            let spans;
+            (spans, file.computed) = directives(&file.text);
+            for span in spans {
+                let target = includes.follow(next, span.clone(), source, system_dirs, &mut known);
+                includes.files[next].links.push((span, target));
+            }
+            next += 1;
+        }
+        includes
+    }
+
+    fn follow(
+        &mut self,
+        from: usize,
+        span: Range<usize>,
+        source: &Source,
+        system_dirs: &[PathBuf],
+        known: &mut HashMap<Identity, usize>,
+    ) -> Option<usize> {
+        let file = &self.files[from];
+        let quoted = file.text[span.start..].starts_with('"');
+        let name = file.text[span.start + 1..span.end - 1].to_owned();
+        let beside = (quoted && from > 0 && file.path.is_none())
+            .then(|| without_dots(&Path::new(&file.name).with_file_name(&name)));
+        let header =
+            |wanted: &Path| source.headers.iter().position(|(n, _)| Path::new(n) == wanted);
+        let header = beside.and_then(|path| header(&path)).or_else(|| header(Path::new(&name)));
+
+        let (identity, path) = match header {
+            Some(index) => (Identity::Header(index), None),
+            None => {
+                let own = file.path.as_deref().and_then(Path::parent).filter(|_| quoted);
+                let listed = source.include_dirs.iter().chain(system_dirs).map(PathBuf::as_path);
+                let anywhere = Path::new(&name).is_absolute().then_some(Path::new(""));
+                let folders = anywhere.into_iter().chain(own).chain(listed);
+                let path = folders.map(|folder| folder.join(&name)).find(|path| path.is_file())?;
+                self.found_on_disk.push(name);
+                (Identity::File(path.canonicalize().unwrap_or_else(|_| path.clone())), Some(path))
+            }
+        };
+        if let Some(&index) = known.get(&identity) {
+            return Some(index);
+        }
+        self.files.push(match path {
+            Some(path) => {
+                let (name, bytes) = (path.display().to_string(), std::fs::read(&path).ok()?);
+                File::new(Some(path), name, &bytes)
+            }
+            None => {
+                let (name, text) = &source.headers[header?];
+                File::new(None, name.clone(), text)
+            }
+        });
+        known.insert(identity, self.files.len() - 1);
+        Some(self.files.len() - 1)
+    }
+
+    /// The files on disk.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.iter().filter_map(|file| file.path.as_ref())
+    }
+
+    /// The source in a form that all compilers read alike.
+    ///
+    /// They differ in the encodings and paths that they take, and in how headers in memory find
+    /// other headers. Where that matters, every file becomes a header with a name of its own.
+    pub fn prepare<'a>(&self, source: &'a Source) -> Cow<'a, Source> {
+        let nested = !source.headers.is_empty() && self.files[1..].iter().any(File::has_includes);
+        if !nested && !self.files.iter().any(File::is_awkward) {
+            return Cow::Borrowed(source);
+        }
+        let mut prepared = source.clone();
+        match &mut prepared.declarations {
+            Some(declarations) => *declarations = self.files[0].relinked(),
+            None => prepared.code = self.files[0].relinked().into(),
+        }
+        for (index, file) in self.files.iter().enumerate().skip(1) {
+            let mut text = line_directive(&file.name);
+            match check_text("this file", file.text.as_bytes()) {
+                Ok(()) => text += &file.relinked(),
+                // The include may stand under an `#if 0`, so the compiler decides.
+                Err(error) => text += &format!("#error {error}\n"),
+            }
+            prepared.headers.push((header_name(index), text.into()));
+        }
+        // Only a macro can still name a file on disk.
+        let computed = self.files.iter().filter(|file| file.computed);
+        let beside = computed.clone().filter_map(|file| file.path.as_deref()?.parent());
+        prepared.include_dirs.splice(..0, beside.map(Path::to_owned));
+        if computed.count() == 0 {
+            prepared.include_dirs.retain(|folder| !is_awkward_path(folder));
+        }
+        Cow::Owned(prepared)
+    }
+}
+
+impl File {
+    fn has_includes(&self) -> bool {
+        !self.links.is_empty()
+    }
+
+    fn is_awkward(&self) -> bool {
+        self.converted || self.path.as_deref().is_some_and(is_awkward_path)
+    }
+
+    /// The text with each include pointing at its header in memory. The others get angle
+    /// brackets, which keeps compilers from looking in the working directory.
+    fn relinked(&self) -> String {
+        let (mut text, mut done) = (String::with_capacity(self.text.len()), 0);
+        for (span, target) in &self.links {
+            text += &self.text[done..span.start];
+            text += &match target {
+                Some(index) => format!("\"{}\"", header_name(*index)),
+                None => format!("<{}>", &self.text[span.start + 1..span.end - 1]),
+            };
+            done = span.end;
+        }
+        text + &self.text[done..]
+    }
+}
+
+fn header_name(index: usize) -> String {
+    format!("warpline_include_{index}.h")
+}
+
+/// OpenCL takes its options as one string, with no agreed way to quote.
+fn is_awkward_path(path: &Path) -> bool {
+    let plain =
+        |c: char| c.is_ascii_alphanumeric() || std::path::is_separator(c) || "._-+:".contains(c);
+    !path.to_str().is_some_and(|path| path.chars().all(plain))
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if plain.file_name().is_some() => drop(plain.pop()),
+            _ => plain.push(component),
+        }
+    }
+    plain
+}
+
+/// Where names follow `#include` or `__has_include(`, and whether something else ever does.
+fn directives(text: &str) -> (Vec<Range<usize>>, bool) {
+    let (mut spans, mut computed) = (Vec::<Range<usize>>::new(), false);
+    for (start, word) in text.match_indices("include") {
+        let (before, after) = (&text[..start], &text[start + word.len()..]);
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        let commented = line.contains("//") && !line.contains("*/");
+        if commented || spans.last().is_some_and(|span| span.end > start) {
+            continue;
+        }
+        let operand = match before.ends_with("__has_") {
+            true => skip_blanks(after).strip_prefix('('),
+            false => ends_with_hash(before).then_some(after),
+        };
+        let Some(operand) = operand.map(skip_blanks) else { continue };
+        let closing = match operand.chars().next() {
+            Some('"') => '"',
+            Some('<') => '>',
+            _ => {
+                computed = true;
+                continue;
+            }
+        };
+        let end = operand[1..].find([closing, '\n']);
+        if let Some(end) = end.filter(|&end| operand[1 + end..].starts_with(closing)) {
+            let first = text.len() - operand.len();
+            spans.push(first..first + end + 2);
+        }
+    }
+    (spans, computed)
+}
+
+fn skip_blanks(mut text: &str) -> &str {
+    loop {
+        text = text.trim_start_matches([' ', '\t']);
+        let after_comment = || Some(text.strip_prefix("/*")?.split_once("*/")?.1);
+        match text.strip_prefix("\\\n").or_else(after_comment) {
+            Some(rest) => text = rest,
+            None => return text,
+        }
+    }
+}
+
+fn ends_with_hash(mut text: &str) -> bool {
+    loop {
+        text = text.trim_end_matches([' ', '\t']);
+        let before_comment = || Some(text.strip_suffix("*/")?.rsplit_once("/*")?.0);
+        match text.strip_suffix("\\\n").or_else(before_comment) {
+            Some(rest) => text = rest,
+            None => return text.ends_with('#'),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(text: &str) -> (Vec<&str>, bool) {
+        let (spans, computed) = directives(text);
+        (spans.into_iter().map(|span| &text[span]).collect(), computed)
+    }
+
+    #[test]
+    fn an_include_is_found_however_it_is_spaced() {
+        let text = "#include<a>\n  #  include \"include/b\"\n/**/# /**/ include /* c */ \\\n<c>\n\
+                    #if __has_include (<d>)\n// #include <no>\nint included;\n#include \"open\n";
+        assert_eq!(names(text), (vec!["<a>", "\"include/b\"", "<c>", "<d>"], false));
+        for (end, _) in text.char_indices() {
+            assert!(names(&text[..end]).0.len() <= 4);
+        }
+    }
+
+    #[test]
+    fn an_include_by_macro_is_noticed() {
+        assert_eq!(names("#include CONFIG\n"), (vec![], true));
+        assert_eq!(names("#include_next <a>\n"), (vec![], true));
+    }
+
+    #[test]
+    fn a_quoted_name_is_looked_for_beside_its_file_first_and_cycles_end() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |name: &str| root.path().join(name);
+        std::fs::create_dir(at("sub")).unwrap();
+        std::fs::write(at("sub/a.h"), "#include \"b.h\"\n#include <b.h>\n").unwrap();
+        std::fs::write(at("sub/b.h"), "#include \"../sub/a.h\"\n").unwrap();
+        std::fs::write(at("b.h"), "").unwrap();
+        let source = Source::cuda("#include <sub/a.h>\n#include <math.h>");
+        let includes = Includes::scan(&source.with_include_dir(root.path()), &[]);
+        let paths: Vec<_> = includes.paths().cloned().collect();
+        assert_eq!(paths, [at("sub/a.h"), at("sub/b.h"), at("b.h")]);
+    }
+}
