@@ -1,8 +1,23 @@
-//! The opencl back end.
+//! The OpenCL back end, through the ICD loader.
+//!
+//! Device memory is coarse SVM where the device has it, so that a view is a pointer. Elsewhere it
+//! is a buffer, and `views` makes one for each view. Either way its handle is a `cl_mem`.
 
-use super::Adapter;
-use crate::error::{Result, bail};
+pub(crate) mod adapter;
+pub(crate) mod compile;
+pub(crate) mod device;
+pub(crate) mod driver;
+pub(crate) mod event;
+mod exit;
+pub(crate) mod handle;
+mod launch;
+mod lockstep;
+mod memory;
+pub(crate) mod program;
+pub(crate) mod query;
+pub(crate) mod queue;
+mod status;
+mod transfer;
+mod views;
 
-pub(super) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
-    bail!(Unavailable, "this build has no opencl back end")
-}
+pub(super) use adapter::adapters;

@@ -1,0 +1,90 @@
+//! Compiles OpenCL C, portable source and SPIR-V into an image with signatures.
+
+mod includes;
+mod portable;
+mod signature;
+mod spirv;
+mod tokens;
+mod unit;
+
+use std::ffi::CStr;
+
+use opencl_sys::*;
+
+pub(crate) use signature::{Declared, declared_kernels};
+pub(crate) use unit::Unit;
+
+use super::device::Shared;
+use super::driver::create;
+use super::handle::ProgramHandle;
+use super::program::{c_string, image_of};
+use super::query;
+use crate::backend::Binary;
+use crate::error::{Error, Result, error};
+use crate::{Language, Source};
+
+pub(super) fn identity(device: &Shared, language: Language) -> String {
+    let facts = &device.facts;
+    let platform = query::platform(facts.platform, CL_PLATFORM_VERSION).unwrap_or_default().text();
+    let [name, version, driver] = [CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION]
+        .map(|key| query::device(facts.device, key).unwrap_or_default().text());
+    let prelude = if language == Language::Portable { portable::PRELUDE } else { "" };
+    let prelude = blake3::hash(prelude.as_bytes());
+    // These drivers add options of their own from the environment.
+    let extra =
+        ["POCL_EXTRA_BUILD_FLAGS", "OCLGRIND_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"]
+            .map(std::env::var_os);
+    format!("opencl|{platform}|{name}|{version}|{driver}|{prelude}|{extra:?}")
+}
+
+pub(super) fn compile(device: &Shared, source: &Source) -> Result<Binary> {
+    if source.language == Language::SpirV {
+        return compile_spirv(device, source);
+    }
+    let unit = Unit::new(source)?;
+    let program = ProgramHandle::from_text(device, &unit.text)?;
+    let built = program.build(device, &unit.options);
+    let log = unit.clean(&program.log(device));
+    built.map_err(|error| refused(error, source, &log))?;
+    let entries = signature::entries(device, &unit, &declared_kernels(&program)?)?;
+    let image = image_of(device, program, &unit.load_options)?;
+    Ok(Binary { image, entries, log, includes: unit.includes.clone() })
+}
+
+fn compile_spirv(device: &Shared, source: &Source) -> Result<Binary> {
+    let entries = spirv::entries(&source.code).map_err(|error| error.about(&source.name))?;
+    let (module, bytes) = (source.code.as_ptr().cast(), source.code.len());
+    // SAFETY: the driver copies that many bytes, and the new count is ours.
+    let program = unsafe {
+        create!(clCreateProgramWithIL(device.context.raw(), module, bytes))
+            .map(|raw| ProgramHandle::adopt(raw))
+    }
+    .map_err(|error| refused(error, source, ""))?;
+    let options: &CStr = &c_string(&source.options.join(" "))?;
+    let built = program.build(device, options);
+    let log = program.log(device);
+    built.map_err(|error| refused(error, source, &log))?;
+    let image = image_of(device, program, options)?;
+    Ok(Binary { image, entries, log, includes: Some(Vec::new()) })
+}
+
+/// Puts the log into an error that is the source's fault.
+pub(crate) fn refused(error: Error, source: &Source, log: &str) -> Error {
+    let (name, options) = (&source.name, &source.options);
+    match error.driver_code() {
+        Some(code @ (CL_INVALID_BUILD_OPTIONS | CL_INVALID_COMPILER_OPTIONS)) => {
+            error!(Compile, "{name}: the OpenCL compiler refuses the options {options:?}\n{log}")
+                .with_driver_code(code)
+        }
+        Some(
+            code @ (CL_BUILD_PROGRAM_FAILURE
+            | CL_COMPILE_PROGRAM_FAILURE
+            | CL_INVALID_BINARY
+            | CL_INVALID_VALUE),
+        ) => {
+            let log = if log.is_empty() { &error.to_string() } else { log };
+            error!(Compile, "{name} does not compile:\n{log}").with_driver_code(code)
+        }
+        _ => error,
+    }
+}

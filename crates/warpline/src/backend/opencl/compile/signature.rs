@@ -1,0 +1,253 @@
+//! The signatures of OpenCL C kernels.
+//!
+//! The driver names each parameter's type but gives no size. A built-in name speaks for itself.
+//! For any other, the source is built again with a probe kernel, so the verdict on a typedef,
+//! struct or enum is always the compiler's own.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::ptr::{null, null_mut};
+
+use opencl_sys::*;
+
+use super::Unit;
+use crate::backend::Entry;
+use crate::backend::opencl::device::Shared;
+use crate::backend::opencl::driver::call;
+use crate::backend::opencl::handle::{KernelHandle, ProgramHandle};
+use crate::backend::opencl::program::c_string;
+use crate::backend::opencl::query::{self, ask};
+use crate::error::Result;
+use crate::{Parameter, ParameterKind, Scalar, Signature, TypeLayout};
+
+const PROBE: &str = include_str!("probe.cl");
+
+/// The number types with their sizes, in the order of the probe's codes.
+const NUMBERS: [(&str, Scalar, usize); 13] = [
+    ("char", Scalar::I8, 1),
+    ("uchar", Scalar::U8, 1),
+    ("short", Scalar::I16, 2),
+    ("ushort", Scalar::U16, 2),
+    ("int", Scalar::I32, 4),
+    ("uint", Scalar::U32, 4),
+    ("long", Scalar::I64, 8),
+    ("ulong", Scalar::U64, 8),
+    ("float", Scalar::F32, 4),
+    ("double", Scalar::F64, 8),
+    ("half", Scalar::F16, 2),
+    ("bool", Scalar::Bool, 1),
+    ("enum", Scalar::AnyInteger, 4),
+];
+
+/// A kernel as the driver describes it.
+pub(crate) struct Declared {
+    pub symbol: String,
+    parameters: Vec<DeclaredParameter>,
+}
+
+struct DeclaredParameter {
+    name: String,
+    /// For a pointer, what it points at.
+    type_name: String,
+    form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Value,
+    Global {
+        constant: bool,
+    },
+    Constant,
+    Local,
+    /// An image, sampler, pipe or queue.
+    Opaque,
+}
+
+/// The kernels of a program that was built with `-cl-kernel-arg-info`.
+pub(crate) fn declared_kernels(program: &ProgramHandle) -> Result<Vec<Declared>> {
+    let declare = |symbol: String| {
+        let kernel = program.kernel(&symbol)?;
+        let count = query::kernel(&kernel, CL_KERNEL_NUM_ARGS)?.number() as cl_uint;
+        let parameters = (0..count).map(|index| declared_parameter(&kernel, index));
+        Ok(Declared { symbol, parameters: parameters.collect::<Result<_>>()? })
+    };
+    program.kernel_names()?.into_iter().map(declare).collect()
+}
+
+fn declared_parameter(kernel: &KernelHandle, index: cl_uint) -> Result<DeclaredParameter> {
+    // SAFETY: the kernel is alive.
+    let ask = |key| unsafe { ask!(clGetKernelArgInfo(kernel.raw(), index, key)) };
+    let spelled = ask(CL_KERNEL_ARG_TYPE_NAME)?.text();
+    let qualifiers = ask(CL_KERNEL_ARG_TYPE_QUALIFIER)?.number() as cl_uint;
+    let is_opaque = matches!(&*spelled, "sampler_t" | "queue_t")
+        || qualifiers & CL_KERNEL_ARG_TYPE_PIPE != 0
+        || (ask(CL_KERNEL_ARG_ACCESS_QUALIFIER)?.number() as cl_uint != CL_KERNEL_ARG_ACCESS_NONE
+            && !spelled.ends_with('*'));
+    let form = match ask(CL_KERNEL_ARG_ADDRESS_QUALIFIER)?.number() as cl_uint {
+        _ if is_opaque => Form::Opaque,
+        CL_KERNEL_ARG_ADDRESS_GLOBAL => {
+            Form::Global { constant: qualifiers & CL_KERNEL_ARG_TYPE_CONST != 0 }
+        }
+        CL_KERNEL_ARG_ADDRESS_CONSTANT => Form::Constant,
+        CL_KERNEL_ARG_ADDRESS_LOCAL => Form::Local,
+        _ => Form::Value,
+    };
+    let type_name = spelled.strip_suffix('*').unwrap_or(&spelled).trim().to_owned();
+    Ok(DeclaredParameter {
+        name: ask(CL_KERNEL_ARG_NAME).unwrap_or_default().text(),
+        type_name,
+        form,
+    })
+}
+
+pub(crate) fn entries(device: &Shared, unit: &Unit, kernels: &[Declared]) -> Result<Vec<Entry>> {
+    let mut layouts = HashMap::new();
+    let mut unknown = Vec::new();
+    for parameter in kernels.iter().flat_map(|kernel| &kernel.parameters) {
+        let name = &*parameter.type_name;
+        if let Some(layout) = built_in(name, unit.is_portable) {
+            layouts.insert(name, layout);
+        } else if name != "void"
+            && !matches!(parameter.form, Form::Local | Form::Opaque)
+            && !unknown.contains(&name)
+        {
+            unknown.push(name);
+        }
+    }
+    probe_each(device, unit, &unknown, &mut layouts)?;
+    let entry = |kernel: &Declared| {
+        // PoCL renames a kernel that is called like a built-in function.
+        let name =
+            unit.users_spelling(kernel.symbol.strip_prefix("_cl_").unwrap_or(&kernel.symbol));
+        let parameters = kernel
+            .parameters
+            .iter()
+            .map(|it| parameter(unit, it, layouts.get(&*it.type_name).copied()));
+        Entry {
+            symbol: kernel.symbol.clone(),
+            signature: Signature { name, parameters: parameters.collect() },
+        }
+    };
+    Ok(kernels.iter().map(entry).collect())
+}
+
+fn parameter(unit: &Unit, declared: &DeclaredParameter, layout: Option<TypeLayout>) -> Parameter {
+    let base = unit.users_spelling(&declared.type_name);
+    // Portable kernels read the same on every device.
+    let global = if unit.is_portable { "" } else { "__global " };
+    let pointer = |writable| ParameterKind::Pointer { pointee: layout, writable };
+    let (type_name, kind) = match declared.form {
+        Form::Value => (base, layout.map_or(ParameterKind::Unsupported, ParameterKind::Value)),
+        Form::Global { constant: true } => (format!("{global}const {base}*"), pointer(false)),
+        Form::Global { constant: false } => (format!("{global}{base}*"), pointer(true)),
+        Form::Constant => (format!("__constant {base}*"), pointer(false)),
+        Form::Local => (format!("__local {base}*"), ParameterKind::Local),
+        Form::Opaque => (base, ParameterKind::Unsupported),
+    };
+    let name = unit.users_spelling(declared.name.strip_prefix("_cl_").unwrap_or(&declared.name));
+    Parameter { name: Some(name).filter(|name| !name.is_empty()), type_name, kind }
+}
+
+/// The layout of a name that the language or the prelude reserves.
+fn built_in(name: &str, is_portable: bool) -> Option<TypeLayout> {
+    let name = match name {
+        // Plain `char` has no fixed sign in CUDA.
+        "char" if is_portable => return Some(TypeLayout::numbers(Scalar::AnyInteger, 1, 1, 1)),
+        "warpline_bool" => "bool",
+        "warpline_int8_t" => "char",
+        "warpline_int16_t" => "short",
+        "warpline_int32_t" => "int",
+        "warpline_int64_t" | "warpline_ptrdiff_t" | "warpline_intptr_t" => "long",
+        "warpline_uint8_t" => "uchar",
+        "warpline_uint16_t" => "ushort",
+        "warpline_uint32_t" => "uint",
+        "warpline_uint64_t" | "warpline_size_t" | "warpline_uintptr_t" => "ulong",
+        other => other,
+    };
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let &(_, scalar, width) = NUMBERS.iter().find(|(known, ..)| *known == stem)?;
+    let lanes = match &name[stem.len()..] {
+        "" => 1,
+        "2" => 2,
+        "3" | "4" => 4,
+        "8" => 8,
+        "16" => 16,
+        _ => return None,
+    };
+    Some(TypeLayout::numbers(scalar, lanes, width * lanes, width * lanes))
+}
+
+/// Adds the layout of each type that has one. A type that is only declared breaks the probe's
+/// build, so then each half is tried alone.
+fn probe_each<'a>(
+    device: &Shared,
+    unit: &Unit,
+    names: &[&'a str],
+    layouts: &mut HashMap<&'a str, TypeLayout>,
+) -> Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    match probe(device, unit, names)? {
+        Some(found) => layouts.extend(names.iter().copied().zip(found)),
+        None if names.len() == 1 => {}
+        None => {
+            let (left, right) = names.split_at(names.len() / 2);
+            probe_each(device, unit, left, layouts)?;
+            probe_each(device, unit, right, layouts)?;
+        }
+    }
+    Ok(())
+}
+
+/// `None` if the probe does not compile.
+fn probe(device: &Shared, unit: &Unit, names: &[&str]) -> Result<Option<Vec<TypeLayout>>> {
+    let mut kernel = String::from("__kernel void warpline_probe(__global uint* warpline_out) {\n");
+    for name in names {
+        // The name has been through the preprocessor once already.
+        let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        for word in words.filter(|word| word.starts_with(|c: char| !c.is_ascii_digit())) {
+            let _ = writeln!(kernel, "#undef {word}");
+        }
+        let _ = writeln!(kernel, "WARPLINE_DESCRIBE({name})");
+    }
+    let text = [&unit.text, PROBE.as_bytes(), kernel.as_bytes(), b"}\n"].concat();
+    let program = ProgramHandle::from_text(device, &text)?;
+    match program.build(device, &c_string(&format!("{} -w", unit.options.to_string_lossy()))?) {
+        Err(error) if error.driver_code() == Some(CL_BUILD_PROGRAM_FAILURE) => return Ok(None),
+        built => built?,
+    }
+    let kernel = program.kernel("warpline_probe")?;
+    let mut answers = vec![[0u32; 3]; names.len()];
+    let bytes = size_of_val(&*answers);
+    let buffer = device.new_buffer(CL_MEM_WRITE_ONLY, bytes)?;
+    let (queue, out, to) = (device.service.raw(), buffer.raw(), answers.as_mut_ptr().cast());
+    // SAFETY: one thread writes three words for each name, and the read blocks until it has them.
+    unsafe {
+        call!(clSetKernelArg(kernel.raw(), 0, size_of::<cl_mem>(), (&raw const out).cast()))?;
+        call!(clEnqueueNDRangeKernel(
+            queue,
+            kernel.raw(),
+            1,
+            null(),
+            &1,
+            &1,
+            0,
+            null(),
+            null_mut()
+        ))?;
+        call!(clEnqueueReadBuffer(queue, out, CL_TRUE, 0, bytes, to, 0, null(), null_mut()))?;
+    }
+    Ok(Some(answers.into_iter().map(decoded).collect()))
+}
+
+fn decoded(answer: [u32; 3]) -> TypeLayout {
+    let [size, align, code] = answer.map(|word| word as usize);
+    match NUMBERS.get(code / 32) {
+        Some(&(_, scalar, width)) if code != 0 => {
+            TypeLayout::numbers(scalar, size / width, size, align)
+        }
+        _ => TypeLayout::structure(size, align),
+    }
+}

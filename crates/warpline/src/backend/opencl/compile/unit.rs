@@ -1,0 +1,159 @@
+//! The text and options that the driver gets for a source, and the way back from its log.
+
+use std::ffi::CString;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use super::includes::Stage;
+use super::portable;
+use crate::backend::cxx::line_directive;
+use crate::backend::opencl::program::c_string;
+use crate::error::{Result, bail};
+use crate::{Language, Source};
+
+/// What drivers that ignore `#line` call the text.
+const DRIVERS_NAMES: [&str; 4] = ["<kernel>", "input.cl", "<source>", "<program source>"];
+
+pub(crate) struct Unit {
+    pub text: Vec<u8>,
+    pub options: CString,
+    /// The options that still mean something for a binary.
+    pub load_options: CString,
+    pub includes: Option<Vec<PathBuf>>,
+    pub(super) is_portable: bool,
+    /// For each file as the driver knows it: its name for the user, and the lines put before it.
+    files: Vec<(String, String, usize)>,
+    _staged: Option<TempDir>,
+}
+
+impl Unit {
+    pub fn new(source: &Source) -> Result<Self> {
+        if let Some(instance) = source.instances.first() {
+            bail!(Unsupported, "OpenCL C has no templates, so there can be no `{instance}`");
+        }
+        let is_portable = source.language == Language::Portable;
+        let Options { folders, defines, mut others } = Options::of(source);
+        let mut head = Vec::new();
+        for (name, value) in &defines {
+            head.extend(format!("#define {name} {}\n", value.replace('\n', " ")).bytes());
+        }
+        let mut stage = Stage::new(source, &folders);
+        let mut text = Vec::from(if is_portable { portable::PRELUDE } else { "" });
+        text.extend(stage.add(&head)?);
+        text.extend(line_directive(&source.name).bytes());
+        let lines_before = text.iter().filter(|&&byte| byte == b'\n').count();
+        text.extend(stage.add(&source.code)?);
+        text.extend(b"\n\n");
+
+        let load_options = c_string(&others.join(" "))?;
+        others.push("-cl-kernel-arg-info".to_owned());
+        if stage.incomplete {
+            // These name a new folder, which also keeps the driver's cache from answering.
+            others.extend(stage.search_options()?);
+        }
+        let main = DRIVERS_NAMES.map(|name| (name.to_owned(), source.name.clone(), lines_before));
+        let headers = stage.names.into_iter().map(|(copy, name)| (copy, name, 1));
+        Ok(Self {
+            text,
+            options: c_string(&others.join(" "))?,
+            load_options,
+            includes: (!stage.incomplete).then_some(stage.files),
+            is_portable,
+            files: main.into_iter().chain(headers).collect(),
+            _staged: stage.folder,
+        })
+    }
+
+    /// The log in the user's own terms.
+    pub fn clean(&self, log: &str) -> String {
+        // NVIDIA's driver says this of every kernel.
+        let lines = log.lines().filter(|line| !line.contains("overriding noinline attribute"));
+        let mut lines: Vec<_> = lines.map(without_spelling).collect();
+        // PoCL preprocesses twice.
+        lines.dedup();
+        let mut log = lines.join("\n");
+        for (drivers, users, lines_before) in &self.files {
+            log = relocated(&log, drivers, users, *lines_before);
+        }
+        self.users_spelling(log.trim())
+    }
+
+    /// Undoes the prelude's renaming.
+    pub(super) fn users_spelling(&self, text: &str) -> String {
+        if self.is_portable { text.replace(portable::PREFIX, "") } else { text.to_owned() }
+    }
+}
+
+/// Drops PoCL's note of where a macro was defined, which names its own temporary file.
+fn without_spelling(line: &str) -> String {
+    let parts = line
+        .split_once(" <Spelling=")
+        .and_then(|(before, rest)| Some((before, rest.split_once(">:")?.1)));
+    parts.map_or_else(|| line.to_owned(), |(before, after)| format!("{before}:{after}"))
+}
+
+/// Turns each `from:N` into `to:M`, where M is `lines_before` less.
+fn relocated(log: &str, from: &str, to: &str, lines_before: usize) -> String {
+    let mut pieces = log.split(from);
+    let mut result = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let place = piece.strip_prefix(':').and_then(|rest| {
+            let (digits, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+            Some((digits.parse::<usize>().ok()?.checked_sub(lines_before)?, rest))
+        });
+        result += &match place {
+            Some((line, rest)) => format!("{to}:{line}{rest}"),
+            None => format!("{from}{piece}"),
+        };
+    }
+    result
+}
+
+/// A source's options, with `-I` and `-D` taken out, since drivers split those at spaces.
+struct Options {
+    folders: Vec<PathBuf>,
+    defines: Vec<(String, String)>,
+    others: Vec<String>,
+}
+
+impl Options {
+    fn of(source: &Source) -> Self {
+        let mut sorted = Self {
+            folders: source.include_dirs.clone(),
+            defines: source.defines.clone(),
+            others: Vec::new(),
+        };
+        let mut options = source.options.iter().map(|option| option.trim());
+        while let Some(option) = options.next() {
+            match option.split_at_checked(2) {
+                // Several options in one string are the driver's to split.
+                Some((flag @ ("-I" | "-D"), rest)) if !rest.contains(" -") => {
+                    let operand =
+                        if rest.is_empty() { options.next().unwrap_or("") } else { rest.trim() };
+                    if flag == "-I" {
+                        sorted.folders.push(operand.trim_matches('"').into());
+                    } else {
+                        let (name, value) = operand.split_once('=').unwrap_or((operand, "1"));
+                        sorted.defines.push((name.to_owned(), value.to_owned()));
+                    }
+                }
+                _ => sorted.others.push(option.to_owned()),
+            }
+        }
+        sorted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_driver_that_ignores_line_directives_still_gives_the_users_lines() {
+        let unit = Unit::new(&Source::portable("one\ntwo\n")).unwrap();
+        let line =
+            1 + unit.text.split(|&byte| byte == b'\n').position(|line| line == b"two").unwrap();
+        assert_eq!(unit.clean(&format!("<kernel>:{line}:1: error")), "kernel.cu:2:1: error");
+    }
+}

@@ -1,0 +1,135 @@
+//! An open OpenCL device: the `Backend` contract, handed on to the files that do the work.
+
+use std::collections::HashMap;
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+
+use opencl_sys::*;
+
+use super::adapter::{Driver, Facts};
+use super::driver::{self, call, create};
+use super::event::ClEvent;
+use super::handle::{ContextHandle, MemoryHandle, ProgramHandle, QueueHandle};
+use super::lockstep::{LockstepEvent, LockstepQueue};
+use super::program::ClProgram;
+use super::queue::ClQueue;
+use super::{compile, memory};
+use crate::backend::{
+    Backend, Binary, CompileMode, Event, MemoryModel, Program, Queue, RawMemory, Reporter, Space,
+};
+use crate::error::Result;
+use crate::{Language, Source};
+
+/// What all objects of one device share.
+pub(crate) struct Shared {
+    pub facts: Facts,
+    pub context: ContextHandle,
+    /// For the back end's own short commands. It never waits on a user's work.
+    pub service: QueueHandle,
+    /// Counts frees. An address or handle seen under another count may mean other memory.
+    pub frees: AtomicU64,
+    /// Where each pinned buffer is mapped, by handle.
+    pub(super) mappings: Mutex<HashMap<usize, usize>>,
+    /// Which queue numbers are taken.
+    pub(super) slots: Mutex<Vec<bool>>,
+    /// The program that was compiled last and the hash of its image, which spares `load` a build.
+    pub(super) just_built: Mutex<Option<(blake3::Hash, ProgramHandle)>>,
+}
+
+impl Shared {
+    pub fn new_queue(&self, properties: cl_command_queue_properties) -> Result<QueueHandle> {
+        new_queue(&self.facts, &self.context, properties)
+    }
+
+    /// A buffer whose contents are undefined.
+    pub fn new_buffer(&self, flags: cl_mem_flags, bytes: usize) -> Result<MemoryHandle> {
+        // SAFETY: the context is alive, no host memory is given, and the new count is ours.
+        unsafe {
+            create!(clCreateBuffer(self.context.raw(), flags, bytes, null_mut()))
+                .map(|raw| MemoryHandle::adopt(raw))
+        }
+    }
+
+    /// Waits for the service queue.
+    pub fn finish_service(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        unsafe { call!(clFinish(self.service.raw())) }
+    }
+}
+
+fn new_queue(
+    facts: &Facts,
+    context: &ContextHandle,
+    properties: cl_command_queue_properties,
+) -> Result<QueueHandle> {
+    // SAFETY: the device is in the context, and the new count is ours.
+    unsafe {
+        create!(clCreateCommandQueue(context.raw(), facts.device.0, properties))
+            .map(|raw| QueueHandle::adopt(raw))
+    }
+}
+
+pub(crate) struct ClDevice(pub Arc<Shared>);
+
+impl ClDevice {
+    pub fn open(facts: Facts, context: ContextHandle) -> Result<Self> {
+        if facts.driver == Driver::Oclgrind {
+            driver::take_turns();
+        }
+        Ok(Self(Arc::new(Shared {
+            service: new_queue(&facts, &context, 0)?,
+            facts,
+            context,
+            frees: AtomicU64::new(0),
+            mappings: Mutex::default(),
+            slots: Mutex::default(),
+            just_built: Mutex::default(),
+        })))
+    }
+}
+
+impl Backend for ClDevice {
+    fn memory_model(&self) -> MemoryModel {
+        MemoryModel { discrete: self.0.facts.discrete, orders_whole_allocations: !self.0.facts.svm }
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    fn allocate(&self, space: Space, bytes: usize) -> Result<RawMemory> {
+        memory::allocate(&self.0, space, bytes)
+    }
+
+    unsafe fn free(&self, space: Space, memory: RawMemory, _bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { memory::free(&self.0, space, memory) }
+    }
+
+    fn new_queue(&self, _report: Reporter) -> Result<Arc<dyn Queue>> {
+        Ok(match self.0.facts.driver {
+            Driver::Oclgrind => Arc::new(LockstepQueue::new(&self.0)?),
+            _ => Arc::new(ClQueue::new(&self.0, self.0.new_queue(0)?)),
+        })
+    }
+
+    fn new_event(&self, timed: bool) -> Result<Box<dyn Event>> {
+        Ok(match self.0.facts.driver {
+            Driver::Oclgrind => Box::new(LockstepEvent::default()),
+            _ => Box::new(ClEvent { timed, recorded: None }),
+        })
+    }
+
+    fn compiler_identity(&self, language: Language, _mode: CompileMode) -> Result<String> {
+        Ok(compile::identity(&self.0, language))
+    }
+
+    fn compile(&self, source: &Source, _mode: CompileMode) -> Result<Binary> {
+        compile::compile(&self.0, source)
+    }
+
+    fn load(&self, binary: &Binary, _mode: CompileMode) -> Result<Box<dyn Program>> {
+        Ok(Box::new(ClProgram::load(&self.0, &binary.image)?))
+    }
+}

@@ -1,0 +1,111 @@
+//! Events and gates.
+
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+
+use opencl_sys::*;
+
+use super::device::Shared;
+use super::driver::{call, check, create, function};
+use super::handle::{EventHandle, QueueHandle};
+use super::status::failed_command;
+use crate::backend::{Event, Gate, downcast};
+use crate::error::{Result, bail};
+
+impl EventHandle {
+    /// An event for all that `queue` holds so far.
+    pub fn marker(queue: &QueueHandle) -> Result<Self> {
+        let mut raw = null_mut();
+        // SAFETY: the queue is alive, and the new count is ours.
+        unsafe {
+            call!(clEnqueueMarkerWithWaitList(queue.raw(), 0, null(), &raw mut raw))?;
+            Ok(Self::adopt(raw))
+        }
+    }
+
+    /// An event that the host completes.
+    pub fn user(device: &Shared) -> Result<Self> {
+        // SAFETY: the context is alive, and the new count is ours.
+        unsafe { create!(clCreateUserEvent(device.context.raw())).map(|raw| Self::adopt(raw)) }
+    }
+
+    /// Completes an event from [`Self::user`].
+    pub fn complete(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { call!(clSetUserEventStatus(self.raw(), CL_COMPLETE)) }
+    }
+
+    /// Makes the later work of `queue` wait for this.
+    pub fn hold_back(&self, queue: &QueueHandle) -> Result<()> {
+        // SAFETY: both are alive, and the list has one event.
+        unsafe { call!(clEnqueueBarrierWithWaitList(queue.raw(), 1, &self.raw(), null_mut())) }
+    }
+
+    pub fn is_complete(&self) -> Result<bool> {
+        let mut status: cl_int = CL_QUEUED;
+        let (key, to) = (CL_EVENT_COMMAND_EXECUTION_STATUS, (&raw mut status).cast());
+        // SAFETY: the event is alive, and the answer is a `cl_int`.
+        unsafe { call!(clGetEventInfo(self.raw(), key, size_of::<cl_int>(), to, null_mut())) }?;
+        if status < 0 { Err(failed_command(status)) } else { Ok(status == CL_COMPLETE) }
+    }
+
+    /// Takes no turn, since it may wait on a gate that another thread has to open.
+    pub fn wait(&self) -> Result<()> {
+        let wait = function!(clWaitForEvents)?;
+        // SAFETY: the list has one live event.
+        check("clWaitForEvents", unsafe { wait(1, &self.raw()) })
+    }
+
+    /// A `CL_PROFILING_COMMAND_*` time, in nanoseconds of the device's clock.
+    pub fn time(&self, key: cl_profiling_info) -> Result<u64> {
+        let mut time = 0u64;
+        let to = (&raw mut time).cast();
+        // SAFETY: the event is alive, and the answer is a `cl_ulong`.
+        unsafe { call!(clGetEventProfilingInfo(self.raw(), key, 8, to, null_mut())) }?;
+        Ok(time)
+    }
+}
+
+pub(crate) struct ClEvent {
+    pub timed: bool,
+    pub recorded: Option<EventHandle>,
+}
+
+impl Event for ClEvent {
+    fn is_complete(&self) -> Result<bool> {
+        self.recorded.as_ref().map_or(Ok(true), EventHandle::is_complete)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.recorded.as_ref().map_or(Ok(()), EventHandle::wait)
+    }
+
+    fn elapsed_since(&self, start: &dyn Event) -> Result<Duration> {
+        elapsed(&downcast::<Self>(start)?.recorded, &self.recorded)
+    }
+}
+
+pub(super) fn elapsed(start: &Option<EventHandle>, end: &Option<EventHandle>) -> Result<Duration> {
+    let (Some(start), Some(end)) = (start, end) else {
+        bail!(InvalidInput, "an event that was never recorded has no time");
+    };
+    let (start, end) = (start.time(CL_PROFILING_COMMAND_END)?, end.time(CL_PROFILING_COMMAND_END)?);
+    Ok(Duration::from_nanos(end.saturating_sub(start)))
+}
+
+pub(super) struct ClGate {
+    pub reached: EventHandle,
+    pub open: EventHandle,
+}
+
+impl Gate for ClGate {
+    fn wait_until_reached(&self, _abandoned: &dyn Fn() -> bool) -> Result<()> {
+        self.reached.wait()
+    }
+}
+
+impl Drop for ClGate {
+    fn drop(&mut self) {
+        let _ = self.open.complete();
+    }
+}

@@ -1,0 +1,125 @@
+//! Queues for Oclgrind, which is not thread-safe and runs commands on the thread that waits.
+//!
+//! A wait holds the turn to call the driver, so it must never meet a closed gate. Gates therefore
+//! stay on the host: each queue and event knows those that come before it, and nobody asks the
+//! driver to run that far until all of them are open.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use opencl_sys::CL_QUEUE_PROFILING_ENABLE;
+
+use super::device::Shared;
+use super::driver::{lock, turn};
+use super::event::elapsed;
+use super::handle::EventHandle;
+use super::queue::ClQueue;
+use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast, downcast_mut};
+use crate::error::Result;
+
+/// Set once its gate is open.
+type Latch = Arc<OnceLock<()>>;
+
+pub(super) struct LockstepQueue {
+    queue: ClQueue,
+    gates: Mutex<Vec<Latch>>,
+}
+
+impl LockstepQueue {
+    pub fn new(device: &Arc<Shared>) -> Result<Self> {
+        let queue = ClQueue::new(device, device.new_queue(CL_QUEUE_PROFILING_ENABLE)?);
+        Ok(Self { queue, gates: Mutex::default() })
+    }
+
+    /// The end of the queue, after which `next` becomes one of its gates.
+    fn end(&self, next: Option<Latch>) -> Result<LockstepEvent> {
+        let mut gates = lock(&self.gates);
+        gates.retain(|gate| gate.get().is_none());
+        let marker = Some(EventHandle::marker(&self.queue.handle)?);
+        let end = LockstepEvent { marker, gates: gates.clone() };
+        gates.extend(next);
+        Ok(end)
+    }
+}
+
+impl Queue for LockstepQueue {
+    unsafe fn enqueue(&self, command: &Command<'_>, ticket: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.queue.enqueue(command, ticket) }
+    }
+
+    fn record(&self, event: &mut dyn Event) -> Result<()> {
+        *downcast_mut(event)? = self.end(None)?;
+        Ok(())
+    }
+
+    fn wait(&self, event: &dyn Event) -> Result<()> {
+        let event = downcast::<LockstepEvent>(event)?;
+        let mut gates = lock(&self.gates);
+        for gate in &event.gates {
+            if !gates.iter().any(|known| Arc::ptr_eq(known, gate)) {
+                gates.push(gate.clone());
+            }
+        }
+        event.marker.as_ref().map_or(Ok(()), |marker| marker.hold_back(&self.queue.handle))
+    }
+
+    fn gate(&self) -> Result<Box<dyn Gate>> {
+        let open = Latch::default();
+        Ok(Box::new(LockstepGate { reached: self.end(Some(open.clone()))?, open }))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.end(None)?.synchronize()
+    }
+
+    fn with_raw(&self, call: &mut dyn FnMut(RawQueue)) -> Result<()> {
+        // The callee may wait for the queue, and knows nothing of our gates.
+        self.synchronize()?;
+        self.queue.with_raw(call)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct LockstepEvent {
+    marker: Option<EventHandle>,
+    gates: Vec<Latch>,
+}
+
+impl Event for LockstepEvent {
+    fn is_complete(&self) -> Result<bool> {
+        if self.gates.iter().any(|gate| gate.get().is_none()) {
+            return Ok(false);
+        }
+        self.synchronize().map(|()| true)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        for gate in &self.gates {
+            gate.wait();
+        }
+        let _turn = turn();
+        self.marker.as_ref().map_or(Ok(()), EventHandle::wait)
+    }
+
+    fn elapsed_since(&self, start: &dyn Event) -> Result<Duration> {
+        elapsed(&downcast::<Self>(start)?.marker, &self.marker)
+    }
+}
+
+struct LockstepGate {
+    reached: LockstepEvent,
+    open: Latch,
+}
+
+impl Gate for LockstepGate {
+    fn wait_until_reached(&self, _abandoned: &dyn Fn() -> bool) -> Result<()> {
+        self.reached.synchronize()
+    }
+}
+
+impl Drop for LockstepGate {
+    fn drop(&mut self) {
+        let _ = self.open.set(());
+    }
+}

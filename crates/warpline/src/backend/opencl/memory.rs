@@ -1,0 +1,139 @@
+//! Allocates and frees device and pinned memory.
+//!
+//! Drivers allocate at first use. Zeroing a block is that use, so a lack of memory shows here.
+
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::Ordering;
+
+use opencl_sys::*;
+
+use super::device::Shared;
+use super::driver::{call, create, invoke, lock};
+use super::handle::MemoryHandle;
+use super::transfer;
+use crate::backend::{RawMemory, Region, Space};
+use crate::error::{Error, Result, bail, error};
+
+const ALIGNMENT: usize = 128;
+
+pub(super) fn allocate(device: &Shared, space: Space, bytes: usize) -> Result<RawMemory> {
+    let most = device.facts.summary.max_buffer_bytes;
+    if bytes as u64 > most {
+        bail!(OutOfMemory, "no room for {bytes} bytes: one buffer may hold at most {most} bytes");
+    }
+    match space {
+        Space::Device => device_memory(device, bytes),
+        Space::Pinned => pinned_memory(device, bytes),
+    }
+    .map_err(|error| no_room(error, bytes, most))
+}
+
+fn no_room(error: Error, bytes: usize, most: u64) -> Error {
+    match error.driver_code() {
+        Some(
+            code @ (CL_MEM_OBJECT_ALLOCATION_FAILURE
+            | CL_OUT_OF_RESOURCES
+            | CL_OUT_OF_HOST_MEMORY
+            | CL_MAP_FAILURE
+            | CL_INVALID_BUFFER_SIZE),
+        ) => error!(
+            OutOfMemory,
+            "no room for {bytes} bytes ({error}); one buffer may hold at most {most} bytes"
+        )
+        .with_driver_code(code),
+        _ => error,
+    }
+}
+
+fn device_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
+    let memory = if device.facts.svm {
+        shared_virtual_memory(device, bytes)?
+    } else {
+        let buffer = ManuallyDrop::new(device.new_buffer(CL_MEM_READ_WRITE, bytes)?);
+        RawMemory { handle: buffer.raw() as usize, ..RawMemory::default() }
+    };
+    let whole = Region { memory, offset: 0, bytes };
+    let pattern = &[0; 4][..if bytes % 4 == 0 { 4 } else { 1 }];
+    // SAFETY: the block is ours, and is not freed before the fill is over.
+    let filled = unsafe { transfer::fill_device(device.service.raw(), whole, pattern) };
+    let finished = device.finish_service();
+    if let Err(error) = filled.and(finished) {
+        // SAFETY: the fill, its only use, has ended.
+        let _ = unsafe { free(device, Space::Device, memory) };
+        return Err(error);
+    }
+    Ok(memory)
+}
+
+/// An SVM block, and a buffer over it for the calls that take nothing else.
+fn shared_virtual_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
+    let context = device.context.raw();
+    // SAFETY: the context is alive. Alignment 0 is that of the widest type, 128 bytes.
+    let address = unsafe { invoke!(clSVMAlloc(context, CL_MEM_READ_WRITE, bytes, 0)) }?;
+    if address.is_null() {
+        let error = error!(OutOfMemory, "clSVMAlloc failed");
+        return Err(error.with_driver_code(CL_MEM_OBJECT_ALLOCATION_FAILURE));
+    }
+    let flags = CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR;
+    // SAFETY: the block has `bytes` bytes, and `free` releases the buffer first.
+    match unsafe { create!(clCreateBuffer(context, flags, bytes, address)) } {
+        Ok(buffer) => Ok(RawMemory { address: address as u64, host: 0, handle: buffer as usize }),
+        Err(error) => {
+            // SAFETY: nothing has used the block.
+            let _ = unsafe { invoke!(clSVMFree(context, address)) };
+            Err(error)
+        }
+    }
+}
+
+/// A buffer in host memory that stays mapped. Only the mapping is ever used, as one side of a
+/// transfer, which is how drivers expect to be asked for DMA.
+fn pinned_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
+    let padded = bytes.saturating_add(ALIGNMENT);
+    let buffer = device.new_buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, padded)?;
+    // SAFETY: the range is the whole buffer, and the call blocks until it is mapped.
+    let mapping = unsafe {
+        create!(clEnqueueMapBuffer(
+            device.service.raw(),
+            buffer.raw(),
+            CL_TRUE,
+            CL_MAP_READ | CL_MAP_WRITE,
+            0,
+            padded,
+            0,
+            null(),
+            null_mut(),
+        ))
+    }?;
+    let host = (mapping as usize).next_multiple_of(ALIGNMENT);
+    // SAFETY: the padding leaves `bytes` mapped bytes after the aligned address.
+    unsafe { (host as *mut u8).write_bytes(0, bytes) };
+    let handle = ManuallyDrop::new(buffer).raw() as usize;
+    lock(&device.mappings).insert(handle, mapping as usize);
+    Ok(RawMemory { address: 0, host, handle })
+}
+
+/// # Safety
+/// `memory` came from `allocate` with this space, and no work uses it.
+pub(super) unsafe fn free(device: &Shared, space: Space, memory: RawMemory) -> Result<()> {
+    device.frees.fetch_add(1, Ordering::SeqCst);
+    // SAFETY: `allocate` left this count in the handle.
+    let buffer = unsafe { MemoryHandle::adopt(memory.handle as cl_mem) };
+    if space == Space::Pinned {
+        let mapping = lock(&device.mappings).remove(&memory.handle).unwrap_or(memory.host);
+        let (queue, mapping) = (device.service.raw(), mapping as *mut c_void);
+        // SAFETY: this is the buffer's one mapping.
+        unsafe {
+            call!(clEnqueueUnmapMemObject(queue, buffer.raw(), mapping, 0, null(), null_mut()))
+        }?;
+        device.finish_service()?;
+    }
+    drop(buffer);
+    if memory.address != 0 {
+        // SAFETY: the block is idle, and the buffer over it is gone.
+        unsafe { invoke!(clSVMFree(device.context.raw(), memory.address as *mut c_void)) }?;
+    }
+    Ok(())
+}

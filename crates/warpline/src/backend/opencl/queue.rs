@@ -1,0 +1,155 @@
+//! An in-order command queue.
+//!
+//! Profiling makes every command dearer, so the queue runs without it. A timed event is a tiny
+//! command on a second queue that has it, which the first hands over to and waits for.
+
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex};
+
+use opencl_sys::*;
+
+use super::device::Shared;
+use super::driver::{call, lock};
+use super::event::{ClEvent, ClGate};
+use super::handle::{EventHandle, MemoryHandle, QueueHandle};
+use super::transfer::Transfers;
+use super::{exit, launch};
+use crate::DeviceKind;
+use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast, downcast_mut};
+use crate::error::{Result, bail};
+
+pub(crate) struct ClQueue {
+    pub device: Arc<Shared>,
+    pub handle: QueueHandle,
+    /// A small number that no other live queue of the device has. It picks the kernel objects.
+    pub(super) slot: usize,
+    scratch: Mutex<Option<MemoryHandle>>,
+    clock: Mutex<Option<(QueueHandle, MemoryHandle)>>,
+}
+
+impl ClQueue {
+    pub fn new(device: &Arc<Shared>, handle: QueueHandle) -> Self {
+        if device.facts.summary.kind == DeviceKind::Cpu {
+            exit::watch(&handle);
+        }
+        let mut slots = lock(&device.slots);
+        let slot = slots.iter().position(|taken| !taken).unwrap_or_else(|| {
+            slots.push(false);
+            slots.len() - 1
+        });
+        slots[slot] = true;
+        Self {
+            device: device.clone(),
+            handle,
+            slot,
+            scratch: Mutex::default(),
+            clock: Mutex::default(),
+        }
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        unsafe { call!(clFlush(self.handle.raw())) }
+    }
+
+    /// An event for all work so far, which will start with no further call.
+    pub fn mark(&self) -> Result<EventHandle> {
+        let marker = EventHandle::marker(&self.handle)?;
+        self.flush()?;
+        Ok(marker)
+    }
+
+    /// An event with a time, which comes after `marker` and before later work.
+    fn stamp(&self, marker: &EventHandle) -> Result<EventHandle> {
+        let mut clock = lock(&self.clock);
+        let (queue, word) = match &mut *clock {
+            Some(clock) => clock,
+            empty => empty.insert((
+                self.device.new_queue(CL_QUEUE_PROFILING_ENABLE)?,
+                self.device.new_buffer(CL_MEM_READ_WRITE, 4)?,
+            )),
+        };
+        let (mut raw, zero) = (null_mut(), 0u32);
+        // A fill, since not every driver gives a marker a time.
+        // SAFETY: the buffer has four bytes, the list one event, and the new count is ours.
+        let stamp = unsafe {
+            let (pattern, after) = ((&raw const zero).cast(), marker.raw());
+            call!(clEnqueueFillBuffer(
+                queue.raw(),
+                word.raw(),
+                pattern,
+                4,
+                0,
+                4,
+                1,
+                &after,
+                &mut raw
+            ))?;
+            EventHandle::adopt(raw)
+        };
+        // SAFETY: the queue is alive.
+        unsafe { call!(clFlush(queue.raw())) }?;
+        stamp.hold_back(&self.handle)?;
+        Ok(stamp)
+    }
+
+    fn transfer(&self, run: impl FnOnce(&mut Transfers<'_>) -> Result<()>) -> Result<()> {
+        let scratch = &mut *lock(&self.scratch);
+        run(&mut Transfers { device: &self.device, queue: self.handle.raw(), scratch })
+    }
+}
+
+impl Queue for ClQueue {
+    unsafe fn enqueue(&self, command: &Command<'_>, _ticket: u64) -> Result<()> {
+        // SAFETY: the caller keeps the command's memory valid until it completes.
+        unsafe {
+            match *command {
+                Command::Launch(ref launch) => launch::enqueue(self, launch),
+                Command::Copy { from, to } => self.transfer(|queue| queue.copy(from, to)),
+                Command::CopyPitched { from, to, extent } => {
+                    self.transfer(|queue| queue.copy_pitched(from, to, extent))
+                }
+                Command::Fill { to, pattern } => self.transfer(|queue| queue.fill(to, pattern)),
+                Command::Replay(_) | Command::Captured(_) => {
+                    bail!(Unsupported, "OpenCL devices have no driver graphs")
+                }
+            }
+        }
+    }
+
+    fn record(&self, event: &mut dyn Event) -> Result<()> {
+        let event = downcast_mut::<ClEvent>(event)?;
+        let marker = self.mark()?;
+        event.recorded = Some(if event.timed { self.stamp(&marker)? } else { marker });
+        Ok(())
+    }
+
+    fn wait(&self, event: &dyn Event) -> Result<()> {
+        let recorded = &downcast::<ClEvent>(event)?.recorded;
+        recorded.as_ref().map_or(Ok(()), |event| event.hold_back(&self.handle))
+    }
+
+    fn gate(&self) -> Result<Box<dyn Gate>> {
+        // The flush in `mark` keeps a driver from holding earlier work back with the barrier.
+        let gate = ClGate { reached: self.mark()?, open: EventHandle::user(&self.device)? };
+        gate.open.hold_back(&self.handle)?;
+        Ok(Box::new(gate))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        // Not `clFinish`, which on some drivers also waits for what other threads add meanwhile.
+        self.mark()?.wait()
+    }
+
+    fn with_raw(&self, call: &mut dyn FnMut(RawQueue)) -> Result<()> {
+        call(RawQueue::OpenCl(self.handle.raw()));
+        Ok(())
+    }
+}
+
+impl Drop for ClQueue {
+    fn drop(&mut self) {
+        exit::forget(&self.handle);
+        lock(&self.device.slots)[self.slot] = false;
+    }
+}
