@@ -11,7 +11,7 @@ use std::ffi::CStr;
 
 use opencl_sys::*;
 
-pub(crate) use signature::{Declared, declared_kernels};
+pub(crate) use signature::declared_kernels;
 pub(crate) use unit::Unit;
 
 use super::device::Shared;

@@ -6,8 +6,6 @@ use std::ops::Range;
 pub(super) struct Token<'a> {
     pub text: &'a [u8],
     pub span: Range<usize>,
-    /// Only space and comments stand before it on its logical line.
-    pub starts_line: bool,
 }
 
 pub(super) fn is_word_byte(byte: u8) -> bool {
@@ -17,7 +15,7 @@ pub(super) fn is_word_byte(byte: u8) -> bool {
 /// Words, numbers, quoted literals and single other bytes. Any input is accepted.
 pub(super) fn tokens(text: &[u8]) -> Vec<Token<'_>> {
     let mut found = Vec::new();
-    let (mut at, mut starts_line) = (0, true);
+    let mut at = 0;
     while at < text.len() {
         let rest = &text[at..];
         let (length, is_token) = match rest {
@@ -34,9 +32,8 @@ pub(super) fn tokens(text: &[u8]) -> Vec<Token<'_>> {
             _ => (1, !rest[0].is_ascii_whitespace()),
         };
         if is_token {
-            found.push(Token { text: &rest[..length], span: at..at + length, starts_line });
+            found.push(Token { text: &rest[..length], span: at..at + length });
         }
-        starts_line = rest[0] == b'\n' || (starts_line && !is_token);
         at += length;
     }
     found

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use super::includes::Stage;
+use super::includes::{NOWHERE, stage};
 use super::portable;
 use crate::backend::cxx::line_directive;
 use crate::backend::opencl::program::c_string;
@@ -33,35 +33,32 @@ impl Unit {
             bail!(Unsupported, "OpenCL C has no templates, so there can be no `{instance}`");
         }
         let is_portable = source.language == Language::Portable;
-        let Options { folders, defines, mut others } = Options::of(source);
-        let mut head = Vec::new();
-        for (name, value) in &defines {
-            head.extend(format!("#define {name} {}\n", value.replace('\n', " ")).bytes());
+        let source = &with_plain_options(source);
+        let staged = stage(source)?;
+        let mut defines = Vec::new();
+        for (name, value) in &source.defines {
+            defines.extend(format!("#define {name} {}\n", value.replace('\n', " ")).bytes());
         }
-        let mut stage = Stage::new(source, &folders);
-        let mut text = Vec::from(if is_portable { portable::PRELUDE } else { "" });
-        text.extend(stage.add(&head)?);
+        let mut text = match is_portable {
+            true => [portable::PRELUDE.as_bytes(), &portable::rewrite(&defines)].concat(),
+            false => defines,
+        };
         text.extend(line_directive(&source.name).bytes());
         let lines_before = text.iter().filter(|&&byte| byte == b'\n').count();
-        text.extend(stage.add(&source.code)?);
+        text.extend(staged.code);
         text.extend(b"\n\n");
 
-        let load_options = c_string(&others.join(" "))?;
-        others.push("-cl-kernel-arg-info".to_owned());
-        if stage.incomplete {
-            // These name a new folder, which also keeps the driver's cache from answering.
-            others.extend(stage.search_options()?);
-        }
+        let options = [&source.options, &["-cl-kernel-arg-info".to_owned()][..], &staged.options];
         let main = DRIVERS_NAMES.map(|name| (name.to_owned(), source.name.clone(), lines_before));
-        let headers = stage.names.into_iter().map(|(copy, name)| (copy, name, 1));
+        let headers = staged.names.into_iter().map(|(copy, name)| (copy, name, 1));
         Ok(Self {
             text,
-            options: c_string(&others.join(" "))?,
-            load_options,
-            includes: (!stage.incomplete).then_some(stage.files),
+            options: c_string(&options.concat().join(" "))?,
+            load_options: c_string(&source.options.join(" "))?,
+            includes: staged.files,
             is_portable,
             files: main.into_iter().chain(headers).collect(),
-            _staged: stage.folder,
+            _staged: staged.folder,
         })
     }
 
@@ -72,7 +69,7 @@ impl Unit {
         let mut lines: Vec<_> = lines.map(without_spelling).collect();
         // PoCL preprocesses twice.
         lines.dedup();
-        let mut log = lines.join("\n");
+        let mut log = lines.join("\n").replace(NOWHERE, "");
         for (drivers, users, lines_before) in &self.files {
             log = relocated(&log, drivers, users, *lines_before);
         }
@@ -110,39 +107,27 @@ fn relocated(log: &str, from: &str, to: &str, lines_before: usize) -> String {
     result
 }
 
-/// A source's options, with `-I` and `-D` taken out, since drivers split those at spaces.
-struct Options {
-    folders: Vec<PathBuf>,
-    defines: Vec<(String, String)>,
-    others: Vec<String>,
-}
-
-impl Options {
-    fn of(source: &Source) -> Self {
-        let mut sorted = Self {
-            folders: source.include_dirs.clone(),
-            defines: source.defines.clone(),
-            others: Vec::new(),
-        };
-        let mut options = source.options.iter().map(|option| option.trim());
-        while let Some(option) = options.next() {
-            match option.split_at_checked(2) {
-                // Several options in one string are the driver's to split.
-                Some((flag @ ("-I" | "-D"), rest)) if !rest.contains(" -") => {
-                    let operand =
-                        if rest.is_empty() { options.next().unwrap_or("") } else { rest.trim() };
-                    if flag == "-I" {
-                        sorted.folders.push(operand.trim_matches('"').into());
-                    } else {
-                        let (name, value) = operand.split_once('=').unwrap_or((operand, "1"));
-                        sorted.defines.push((name.to_owned(), value.to_owned()));
-                    }
+/// Moves `-I` and `-D` out of the options, which drivers split at every space.
+fn with_plain_options(source: &Source) -> Source {
+    let mut plain = Source { options: Vec::new(), ..source.clone() };
+    let mut options = source.options.iter().map(|option| option.trim());
+    while let Some(option) = options.next() {
+        match option.split_at_checked(2) {
+            // Several options in one string are the driver's to split.
+            Some((flag @ ("-I" | "-D"), rest)) if !rest.contains(" -") => {
+                let operand =
+                    if rest.is_empty() { options.next().unwrap_or("") } else { rest.trim() };
+                if flag == "-I" {
+                    plain.include_dirs.push(operand.trim_matches('"').into());
+                } else {
+                    let (name, value) = operand.split_once('=').unwrap_or((operand, "1"));
+                    plain.defines.push((name.to_owned(), value.to_owned()));
                 }
-                _ => sorted.others.push(option.to_owned()),
             }
+            _ => plain.options.push(option.to_owned()),
         }
-        sorted
     }
+    plain
 }
 
 #[cfg(test)]
