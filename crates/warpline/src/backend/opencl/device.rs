@@ -108,10 +108,10 @@ impl Backend for ClDevice {
     }
 
     fn new_queue(&self, _report: Reporter) -> Result<Arc<dyn Queue>> {
-        Ok(match self.0.facts.driver {
-            Driver::Oclgrind => Arc::new(LockstepQueue::new(&self.0)?),
-            _ => Arc::new(ClQueue::new(&self.0, self.0.new_queue(0)?)),
-        })
+        let simulated = self.0.facts.driver == Driver::Oclgrind;
+        let handle = self.0.new_queue(if simulated { CL_QUEUE_PROFILING_ENABLE } else { 0 })?;
+        let queue = Arc::new(ClQueue::new(&self.0, handle, false));
+        Ok(if simulated { Arc::new(LockstepQueue::new(queue)) } else { queue })
     }
 
     fn new_event(&self, timed: bool) -> Result<Box<dyn Event>> {

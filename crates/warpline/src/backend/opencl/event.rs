@@ -29,10 +29,11 @@ impl EventHandle {
         unsafe { create!(clCreateUserEvent(device.context.raw())).map(|raw| Self::adopt(raw)) }
     }
 
-    /// Completes an event from [`Self::user`].
+    /// Completes an event from [`Self::user`]. Takes no turn, since a waiter may be holding it.
     pub fn complete(&self) -> Result<()> {
+        let set = function!(clSetUserEventStatus)?;
         // SAFETY: the event is alive.
-        unsafe { call!(clSetUserEventStatus(self.raw(), CL_COMPLETE)) }
+        check("clSetUserEventStatus", unsafe { set(self.raw(), CL_COMPLETE) })
     }
 
     /// Makes the later work of `queue` wait for this.

@@ -4,12 +4,13 @@
 //! counts as unchanged only while nothing has been freed, since drivers reuse addresses.
 
 use std::ffi::c_void;
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::sync::atomic::Ordering;
 
 use opencl_sys::*;
 use smallvec::SmallVec;
 
+use super::chain::{Target, enqueue};
 use super::driver::{call, lock};
 use super::handle::KernelHandle;
 use super::program::ClFunction;
@@ -49,7 +50,11 @@ pub(super) struct Instance {
 /// # Safety
 /// As `Queue::enqueue`.
 #[inline]
-pub(super) unsafe fn enqueue(queue: &ClQueue, launch: &Launch<'_>) -> Result<()> {
+pub(super) unsafe fn enqueue(
+    queue: &ClQueue,
+    target: Target<'_>,
+    launch: &Launch<'_>,
+) -> Result<()> {
     let function = downcast::<ClFunction>(launch.function)?;
     let mut slot = lock(function.instance(queue.slot));
     let instance = match &mut *slot {
@@ -92,9 +97,9 @@ pub(super) unsafe fn enqueue(queue: &ClQueue, launch: &Launch<'_>) -> Result<()>
     // SAFETY: the caller's promise.
     unsafe {
         if has_buffers {
-            run_on_buffers(queue, function, instance, launch)
+            run_on_buffers(queue, target, function, instance, launch)
         } else {
-            instance.run(queue, launch)
+            instance.run(queue, target, launch)
         }
     }
 }
@@ -102,18 +107,19 @@ pub(super) unsafe fn enqueue(queue: &ClQueue, launch: &Launch<'_>) -> Result<()>
 /// Sets the arguments that are views of buffers, and runs the kernel.
 unsafe fn run_on_buffers(
     queue: &ClQueue,
+    target: Target<'_>,
     function: &ClFunction,
     instance: &mut Instance,
     launch: &Launch<'_>,
 ) -> Result<()> {
     // SAFETY: the caller keeps the launch's memory valid.
     unsafe {
-        let views = Views::prepare(queue, launch.arguments, &function.constant)?;
+        let views = Views::prepare(&queue.device, target, launch.arguments, &function.constant)?;
         for (index, buffer, lasting) in views.buffers(launch.arguments) {
             instance.set(index, Setting::Buffer(buffer as usize), lasting)?;
         }
-        instance.run(queue, launch)?;
-        views.write_back(queue, launch.arguments)
+        instance.run(queue, target, launch)?;
+        views.write_back(target, launch.arguments)
     }
 }
 
@@ -221,7 +227,7 @@ impl Instance {
     /// # Safety
     /// Every argument is set, to memory that stays valid until the kernel has run.
     #[inline]
-    unsafe fn run(&self, queue: &ClQueue, launch: &Launch<'_>) -> Result<()> {
+    unsafe fn run(&self, queue: &ClQueue, target: Target<'_>, launch: &Launch<'_>) -> Result<()> {
         let mut global = [0; 3];
         for (axis, size) in global.iter_mut().enumerate() {
             *size = launch.blocks[axis].checked_mul(launch.threads[axis]).ok_or_else(|| {
@@ -237,17 +243,13 @@ impl Instance {
         };
         // SAFETY: the caller's promise. Both sizes have three elements.
         unsafe {
-            call!(clEnqueueNDRangeKernel(
-                queue.handle.raw(),
+            enqueue!(target, clEnqueueNDRangeKernel(
                 self.kernel.raw(),
                 axes,
                 null(),
                 global.as_ptr(),
                 launch.threads.as_ptr(),
-                0,
-                null(),
-                null_mut(),
-            ))
+                ))
         }
         .map_err(|error| match error.driver_code() {
             Some(code @ (CL_INVALID_WORK_GROUP_SIZE | CL_OUT_OF_RESOURCES)) => error!(

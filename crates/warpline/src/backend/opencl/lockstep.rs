@@ -7,9 +7,6 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use opencl_sys::CL_QUEUE_PROFILING_ENABLE;
-
-use super::device::Shared;
 use super::driver::{lock, turn};
 use super::event::elapsed;
 use super::handle::EventHandle;
@@ -18,17 +15,28 @@ use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast, downcast_m
 use crate::error::Result;
 
 /// Set once its gate is open.
-type Latch = Arc<OnceLock<()>>;
+pub(crate) type Latch = Arc<OnceLock<()>>;
 
-pub(super) struct LockstepQueue {
-    queue: ClQueue,
+pub(crate) struct LockstepQueue {
+    queue: Arc<ClQueue>,
     gates: Mutex<Vec<Latch>>,
 }
 
 impl LockstepQueue {
-    pub fn new(device: &Arc<Shared>) -> Result<Self> {
-        let queue = ClQueue::new(device, device.new_queue(CL_QUEUE_PROFILING_ENABLE)?);
-        Ok(Self { queue, gates: Mutex::default() })
+    pub fn new(queue: Arc<ClQueue>) -> Self {
+        Self { queue, gates: Mutex::default() }
+    }
+
+    /// Notes that later work waits for `more`, and returns all that it waits for.
+    pub fn add_gates<'a>(&self, more: impl IntoIterator<Item = &'a Latch>) -> Vec<Latch> {
+        let mut gates = lock(&self.gates);
+        for gate in more {
+            if !gates.iter().any(|known| Arc::ptr_eq(known, gate)) {
+                gates.push(gate.clone());
+            }
+        }
+        gates.retain(|gate| gate.get().is_none());
+        gates.clone()
     }
 
     /// The end of the queue, after which `next` becomes one of its gates.
@@ -55,18 +63,14 @@ impl Queue for LockstepQueue {
 
     fn wait(&self, event: &dyn Event) -> Result<()> {
         let event = downcast::<LockstepEvent>(event)?;
-        let mut gates = lock(&self.gates);
-        for gate in &event.gates {
-            if !gates.iter().any(|known| Arc::ptr_eq(known, gate)) {
-                gates.push(gate.clone());
-            }
-        }
+        self.add_gates(&event.gates);
         event.marker.as_ref().map_or(Ok(()), |marker| marker.hold_back(&self.queue.handle))
     }
 
     fn gate(&self) -> Result<Box<dyn Gate>> {
         let open = Latch::default();
-        Ok(Box::new(LockstepGate { reached: self.end(Some(open.clone()))?, open }))
+        let reached = self.queue.alone(|| self.end(Some(open.clone())))?;
+        Ok(Box::new(LockstepGate { reached, open }))
     }
 
     fn synchronize(&self) -> Result<()> {

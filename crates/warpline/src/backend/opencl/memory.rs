@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 
 use opencl_sys::*;
 
+use super::chain::Target;
 use super::device::Shared;
 use super::driver::{call, create, invoke, lock};
 use super::handle::MemoryHandle;
@@ -57,7 +58,8 @@ fn device_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
     let whole = Region { memory, offset: 0, bytes };
     let pattern = &[0; 4][..if bytes % 4 == 0 { 4 } else { 1 }];
     // SAFETY: the block is ours, and is not freed before the fill is over.
-    let filled = unsafe { transfer::fill_device(device.service.raw(), whole, pattern) };
+    let filled =
+        unsafe { transfer::fill_device(Target::in_order(device.service.raw()), whole, pattern) };
     let finished = device.finish_service();
     if let Err(error) = filled.and(finished) {
         // SAFETY: the fill, its only use, has ended.

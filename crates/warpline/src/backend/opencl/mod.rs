@@ -4,6 +4,7 @@
 //! is a buffer, and `views` makes one for each view. Either way its handle is a `cl_mem`.
 
 pub(crate) mod adapter;
+pub(crate) mod chain;
 pub(crate) mod compile;
 pub(crate) mod device;
 pub(crate) mod driver;
@@ -11,13 +12,13 @@ pub(crate) mod event;
 mod exit;
 pub(crate) mod handle;
 mod launch;
-mod lockstep;
-mod memory;
+pub(crate) mod lockstep;
+pub(crate) mod memory;
 pub(crate) mod program;
 pub(crate) mod query;
 pub(crate) mod queue;
 mod status;
 mod transfer;
-mod views;
+pub(crate) mod views;
 
 pub(super) use adapter::adapters;

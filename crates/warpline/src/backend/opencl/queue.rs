@@ -1,4 +1,4 @@
-//! An in-order command queue.
+//! A command queue.
 //!
 //! Profiling makes every command dearer, so the queue runs without it. A timed event is a tiny
 //! command on a second queue that has it, which the first hands over to and waits for.
@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use opencl_sys::*;
 
+use super::chain::{Chains, Target};
 use super::device::Shared;
 use super::driver::{call, lock};
 use super::event::{ClEvent, ClGate};
@@ -23,12 +24,14 @@ pub(crate) struct ClQueue {
     pub handle: QueueHandle,
     /// A small number that no other live queue of the device has. It picks the kernel objects.
     pub(super) slot: usize,
+    /// Present if commands are ordered by events instead of by the queue.
+    pub chains: Option<Mutex<Chains>>,
     scratch: Mutex<Option<MemoryHandle>>,
     clock: Mutex<Option<(QueueHandle, MemoryHandle)>>,
 }
 
 impl ClQueue {
-    pub fn new(device: &Arc<Shared>, handle: QueueHandle) -> Self {
+    pub fn new(device: &Arc<Shared>, handle: QueueHandle, chained: bool) -> Self {
         if device.facts.summary.kind == DeviceKind::Cpu {
             exit::watch(&handle);
         }
@@ -42,6 +45,7 @@ impl ClQueue {
             device: device.clone(),
             handle,
             slot,
+            chains: chained.then(Mutex::default),
             scratch: Mutex::default(),
             clock: Mutex::default(),
         }
@@ -93,27 +97,55 @@ impl ClQueue {
         Ok(stamp)
     }
 
-    fn transfer(&self, run: impl FnOnce(&mut Transfers<'_>) -> Result<()>) -> Result<()> {
-        let scratch = &mut *lock(&self.scratch);
-        run(&mut Transfers { device: &self.device, queue: self.handle.raw(), scratch })
+    fn transfer(
+        &self,
+        queue: Target<'_>,
+        run: impl FnOnce(&mut Transfers<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let kept = &mut *lock(&self.scratch);
+        // Commands that may overlap cannot share a scratch buffer.
+        let scratch = if self.chains.is_some() { &mut None } else { kept };
+        run(&mut Transfers { device: &self.device, queue, scratch })
+    }
+
+    /// # Safety
+    /// As [`Queue::enqueue`].
+    #[inline]
+    unsafe fn send(&self, target: Target<'_>, command: &Command<'_>) -> Result<()> {
+        // SAFETY: the caller keeps the command's memory valid until it completes.
+        unsafe {
+            match *command {
+                Command::Launch(ref launch) => launch::enqueue(self, target, launch),
+                Command::Copy { from, to } => self.transfer(target, |queue| queue.copy(from, to)),
+                Command::CopyPitched { from, to, extent } => {
+                    self.transfer(target, |queue| queue.copy_pitched(from, to, extent))
+                }
+                Command::Fill { to, pattern } => {
+                    self.transfer(target, |queue| queue.fill(to, pattern))
+                }
+                Command::Replay(_) | Command::Captured(_) => {
+                    bail!(Unsupported, "OpenCL devices have no driver graphs")
+                }
+            }
+        }
+    }
+
+    /// Enqueues something after all earlier commands and before all later ones.
+    pub(super) fn alone<R>(&self, run: impl FnOnce() -> Result<R>) -> Result<R> {
+        match &self.chains {
+            None => run(),
+            Some(chains) => lock(chains).alone(self.handle.raw(), run),
+        }
     }
 }
 
 impl Queue for ClQueue {
     unsafe fn enqueue(&self, command: &Command<'_>, _ticket: u64) -> Result<()> {
-        // SAFETY: the caller keeps the command's memory valid until it completes.
-        unsafe {
-            match *command {
-                Command::Launch(ref launch) => launch::enqueue(self, launch),
-                Command::Copy { from, to } => self.transfer(|queue| queue.copy(from, to)),
-                Command::CopyPitched { from, to, extent } => {
-                    self.transfer(|queue| queue.copy_pitched(from, to, extent))
-                }
-                Command::Fill { to, pattern } => self.transfer(|queue| queue.fill(to, pattern)),
-                Command::Replay(_) | Command::Captured(_) => {
-                    bail!(Unsupported, "OpenCL devices have no driver graphs")
-                }
-            }
+        // SAFETY: the caller's promise.
+        let send = |target: Target<'_>| unsafe { self.send(target, command) };
+        match &self.chains {
+            None => send(Target::in_order(self.handle.raw())),
+            Some(chains) => lock(chains).add(self.handle.raw(), command, send),
         }
     }
 
@@ -130,10 +162,12 @@ impl Queue for ClQueue {
     }
 
     fn gate(&self) -> Result<Box<dyn Gate>> {
-        // The flush in `mark` keeps a driver from holding earlier work back with the barrier.
-        let gate = ClGate { reached: self.mark()?, open: EventHandle::user(&self.device)? };
-        gate.open.hold_back(&self.handle)?;
-        Ok(Box::new(gate))
+        self.alone(|| {
+            // The flush in `mark` keeps a driver from holding earlier work back with the barrier.
+            let gate = ClGate { reached: self.mark()?, open: EventHandle::user(&self.device)? };
+            gate.open.hold_back(&self.handle)?;
+            Ok(Box::new(gate) as _)
+        })
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -142,8 +176,10 @@ impl Queue for ClQueue {
     }
 
     fn with_raw(&self, call: &mut dyn FnMut(RawQueue)) -> Result<()> {
-        call(RawQueue::OpenCl(self.handle.raw()));
-        Ok(())
+        self.alone(|| {
+            call(RawQueue::OpenCl(self.handle.raw()));
+            Ok(())
+        })
     }
 }
 

@@ -4,12 +4,11 @@
 //! scratch buffer of the queue's.
 
 use std::ffi::c_void;
-use std::ptr::{null, null_mut};
 
 use opencl_sys::*;
 
+use super::chain::{Target, enqueue};
 use super::device::Shared;
-use super::driver::call;
 use super::handle::MemoryHandle;
 use crate::backend::{Pitched, RawMemory, Region};
 use crate::error::Result;
@@ -19,17 +18,10 @@ const SCRATCH_BYTES: usize = 4 << 20;
 /// Some drivers count a fill's bytes in 32 bits.
 const MAX_FILL_BYTES: usize = 1 << 30;
 
-/// `enqueue!(name(arguments))` adds an empty wait list and asks for no event.
-macro_rules! enqueue {
-    ($name:ident($($argument:expr),* $(,)?)) => {
-        call!($name($($argument,)* 0, null(), null_mut()))
-    };
-}
-
-/// The transfers of one in-order queue.
+/// The transfers of one queue.
 pub(super) struct Transfers<'a> {
     pub device: &'a Shared,
-    pub queue: cl_command_queue,
+    pub queue: Target<'a>,
     pub scratch: &'a mut Option<MemoryHandle>,
 }
 
@@ -146,39 +138,27 @@ fn buffer(region: Region) -> cl_mem {
 
 /// # Safety
 /// At least one side is device memory, and both stay valid until the queue has passed the copy.
-pub(super) unsafe fn copy_directly(
-    queue: cl_command_queue,
-    from: Region,
-    to: Region,
-) -> Result<()> {
+pub(super) unsafe fn copy_directly(queue: Target<'_>, from: Region, to: Region) -> Result<()> {
     let bytes = from.bytes;
     // SAFETY: the caller's promise. A side with no pointer is a buffer.
     unsafe {
         match (pointer(from), pointer(to)) {
             (Some(from), Some(to)) => {
-                enqueue!(clEnqueueSVMMemcpy(queue, CL_FALSE, to, from, bytes))
+                enqueue!(queue, clEnqueueSVMMemcpy(CL_FALSE, to, from, bytes))
             }
             (Some(host), None) if from.host().is_some() => {
-                enqueue!(clEnqueueWriteBuffer(queue, buffer(to), CL_FALSE, to.offset, bytes, host))
+                enqueue!(queue, clEnqueueWriteBuffer(buffer(to), CL_FALSE, to.offset, bytes, host))
             }
             (None, Some(host)) if to.host().is_some() => {
-                enqueue!(clEnqueueReadBuffer(
+                enqueue!(
                     queue,
-                    buffer(from),
-                    CL_FALSE,
-                    from.offset,
-                    bytes,
-                    host
-                ))
+                    clEnqueueReadBuffer(buffer(from), CL_FALSE, from.offset, bytes, host)
+                )
             }
-            _ => enqueue!(clEnqueueCopyBuffer(
+            _ => enqueue!(
                 queue,
-                buffer(from),
-                buffer(to),
-                from.offset,
-                to.offset,
-                bytes
-            )),
+                clEnqueueCopyBuffer(buffer(from), buffer(to), from.offset, to.offset, bytes)
+            ),
         }
     }
 }
@@ -186,7 +166,7 @@ pub(super) unsafe fn copy_directly(
 /// # Safety
 /// As [`copy_directly`], and each side that is device memory has a buffer of its own.
 unsafe fn copy_rectangle(
-    queue: cl_command_queue,
+    queue: Target<'_>,
     from: Pitched,
     to: Pitched,
     extent: [usize; 3],
@@ -205,71 +185,69 @@ unsafe fn copy_rectangle(
     // SAFETY: the caller's promise. The driver copies the three-element arrays during the call.
     unsafe {
         match (from.region.host(), to.region.host()) {
-            (Some(host), _) => enqueue!(clEnqueueWriteBufferRect(
+            (Some(host), _) => enqueue!(
                 queue,
-                buffer(to.region),
-                CL_FALSE,
-                to_origin,
-                host_origin.as_ptr(),
-                size,
-                to_row,
-                to_plane,
-                from_row,
-                from_plane,
-                host.cast(),
-            )),
-            (_, Some(host)) => enqueue!(clEnqueueReadBufferRect(
+                clEnqueueWriteBufferRect(
+                    buffer(to.region),
+                    CL_FALSE,
+                    to_origin,
+                    host_origin.as_ptr(),
+                    size,
+                    to_row,
+                    to_plane,
+                    from_row,
+                    from_plane,
+                    host.cast(),
+                )
+            ),
+            (_, Some(host)) => enqueue!(
                 queue,
-                buffer(from.region),
-                CL_FALSE,
-                from_origin,
-                host_origin.as_ptr(),
-                size,
-                from_row,
-                from_plane,
-                to_row,
-                to_plane,
-                host.cast(),
-            )),
-            (None, None) => enqueue!(clEnqueueCopyBufferRect(
+                clEnqueueReadBufferRect(
+                    buffer(from.region),
+                    CL_FALSE,
+                    from_origin,
+                    host_origin.as_ptr(),
+                    size,
+                    from_row,
+                    from_plane,
+                    to_row,
+                    to_plane,
+                    host.cast(),
+                )
+            ),
+            (None, None) => enqueue!(
                 queue,
-                buffer(from.region),
-                buffer(to.region),
-                from_origin,
-                to_origin,
-                size,
-                from_row,
-                from_plane,
-                to_row,
-                to_plane,
-            )),
+                clEnqueueCopyBufferRect(
+                    buffer(from.region),
+                    buffer(to.region),
+                    from_origin,
+                    to_origin,
+                    size,
+                    from_row,
+                    from_plane,
+                    to_row,
+                    to_plane,
+                )
+            ),
         }
     }
 }
 
 /// # Safety
 /// `to` is device memory that stays valid until the queue has passed the fill.
-pub(super) unsafe fn fill_device(
-    queue: cl_command_queue,
-    to: Region,
-    pattern: &[u8],
-) -> Result<()> {
+pub(super) unsafe fn fill_device(queue: Target<'_>, to: Region, pattern: &[u8]) -> Result<()> {
     let (width, pattern) = (pattern.len(), pattern.as_ptr().cast());
     pieces(to.bytes, MAX_FILL_BYTES).try_for_each(|(start, bytes)| {
         let to = part(to, start, bytes);
         // SAFETY: the caller's promise. The driver copies the pattern during the call.
         unsafe {
             match pointer(to) {
-                Some(to) => enqueue!(clEnqueueSVMMemFill(queue, to, pattern, width, bytes)),
+                Some(to) => enqueue!(queue, clEnqueueSVMMemFill(to, pattern, width, bytes)),
                 None => {
-                    enqueue!(clEnqueueFillBuffer(
+                    enqueue!(
                         queue,
-                        buffer(to),
-                        pattern,
-                        width,
-                        to.offset,
-                        bytes
-                    ))
+                        clEnqueueFillBuffer(buffer(to), pattern, width, to.offset, bytes)
+                    )
                 }
             }
         }

@@ -7,9 +7,10 @@
 use opencl_sys::*;
 use smallvec::SmallVec;
 
+use super::chain::Target;
+use super::device::Shared;
 use super::driver::create;
 use super::handle::MemoryHandle;
-use super::queue::ClQueue;
 use super::transfer::{buffer_region, copy_directly};
 use crate::backend::{RawArgument, Region};
 use crate::error::{Result, bail};
@@ -66,7 +67,8 @@ impl Views {
     /// # Safety
     /// The arguments' memory stays valid until the queue has passed the launch.
     pub unsafe fn prepare(
-        queue: &ClQueue,
+        device: &Shared,
+        queue: Target<'_>,
         arguments: &[RawArgument<'_>],
         constant: &[bool],
     ) -> Result<Self> {
@@ -89,7 +91,7 @@ impl Views {
                 None => groups.push(Group { region, writable, constant, carrier: Carrier::Whole }),
             }
         }
-        let alignment = queue.device.facts.sub_buffer_alignment;
+        let alignment = device.facts.sub_buffer_alignment;
         for index in 0..groups.len() {
             let group = &groups[index];
             let region = group.region;
@@ -102,11 +104,9 @@ impl Views {
                          does, or both at a multiple of {alignment} bytes"
                     );
                 }
-                let copy = queue.device.new_buffer(CL_MEM_READ_WRITE, region.bytes)?;
+                let copy = device.new_buffer(CL_MEM_READ_WRITE, region.bytes)?;
                 // SAFETY: the caller's promise, and the copy has the view's size.
-                unsafe {
-                    copy_directly(queue.handle.raw(), region, buffer_region(&copy, region.bytes))
-                }?;
+                unsafe { copy_directly(queue, region, buffer_region(&copy, region.bytes)) }?;
                 Carrier::Temporary(copy)
             } else if region.offset == 0 && !group.constant && rivals.next().is_none() {
                 Carrier::Whole
@@ -137,13 +137,15 @@ impl Views {
     ///
     /// # Safety
     /// As [`Self::prepare`].
-    pub unsafe fn write_back(&self, queue: &ClQueue, arguments: &[RawArgument<'_>]) -> Result<()> {
+    pub unsafe fn write_back(
+        &self,
+        queue: Target<'_>,
+        arguments: &[RawArgument<'_>],
+    ) -> Result<()> {
         for (_, region, writable) in views(arguments) {
             if let (true, Some(Carrier::Temporary(copy))) = (writable, self.carrier(region)) {
                 // SAFETY: the caller's promise, and the copy is at least as long as the view.
-                unsafe {
-                    copy_directly(queue.handle.raw(), buffer_region(copy, region.bytes), region)
-                }?;
+                unsafe { copy_directly(queue, buffer_region(copy, region.bytes), region) }?;
             }
         }
         Ok(())
