@@ -14,12 +14,12 @@ use super::handle::{ContextHandle, MemoryHandle, ProgramHandle, QueueHandle};
 use super::lockstep::{LockstepEvent, LockstepQueue};
 use super::program::ClProgram;
 use super::queue::ClQueue;
-use super::{compile, memory};
+use super::{compile, exit, memory};
 use crate::backend::{
     Backend, Binary, CompileMode, Event, MemoryModel, Program, Queue, RawMemory, Reporter, Space,
 };
 use crate::error::Result;
-use crate::{Language, Source};
+use crate::{DeviceKind, Language, Source};
 
 /// What all objects of one device share.
 pub(crate) struct Shared {
@@ -48,6 +48,13 @@ impl Shared {
         unsafe {
             create!(clCreateBuffer(self.context.raw(), flags, bytes, null_mut()))
                 .map(|raw| MemoryHandle::adopt(raw))
+        }
+    }
+
+    /// Call after the driver's compiler has run.
+    pub fn note_build(&self) {
+        if self.facts.summary.kind == DeviceKind::Cpu {
+            exit::arm();
         }
     }
 

@@ -11,11 +11,9 @@ use opencl_sys::*;
 use super::adapter::Driver;
 use super::device::Shared;
 use super::driver::{call, create, lock};
-use super::exit;
 use super::handle::{KernelHandle, ProgramHandle};
 use super::launch::Instance;
 use super::query::{self, ask};
-use crate::DeviceKind;
 use crate::backend::{Entry, Function, FunctionLimits, Global, Program};
 use crate::error::{Error, Result, bail, error};
 
@@ -45,19 +43,19 @@ impl ProgramHandle {
         let built = unsafe {
             call!(clBuildProgram(self.raw(), 1, &id, options.as_ptr(), None, null_mut()))
         };
-        if device.facts.summary.kind == DeviceKind::Cpu {
-            exit::arm();
-        }
+        device.note_build();
         built
     }
 
     pub fn log(&self, device: &Shared) -> String {
+        self.build_info(device, CL_PROGRAM_BUILD_LOG)
+    }
+
+    pub fn build_info(&self, device: &Shared, key: cl_program_build_info) -> String {
         // SAFETY: the program is alive, and the device is in its context.
-        unsafe {
-            ask!(clGetProgramBuildInfo(self.raw(), device.facts.device.0, CL_PROGRAM_BUILD_LOG))
-        }
-        .unwrap_or_default()
-        .text()
+        unsafe { ask!(clGetProgramBuildInfo(self.raw(), device.facts.device.0, key)) }
+            .unwrap_or_default()
+            .text()
     }
 
     /// The driver's binary for `device`, which may be one of several in the program.

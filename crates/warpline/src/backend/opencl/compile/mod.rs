@@ -1,6 +1,7 @@
 //! Compiles OpenCL C, portable source and SPIR-V into an image with signatures.
 
 mod includes;
+pub(crate) mod link;
 mod portable;
 mod signature;
 mod spirv;
@@ -11,9 +12,8 @@ use std::ffi::CStr;
 
 use opencl_sys::*;
 
-pub(crate) use signature::declared_kernels;
-pub(crate) use unit::Unit;
-
+use self::signature::declared_kernels;
+use self::unit::Unit;
 use super::device::Shared;
 use super::driver::create;
 use super::handle::ProgramHandle;
@@ -23,7 +23,7 @@ use crate::backend::Binary;
 use crate::error::{Error, Result, error};
 use crate::{Language, Source};
 
-pub(super) fn identity(device: &Shared, language: Language) -> String {
+pub(crate) fn identity(device: &Shared, language: Language) -> String {
     let facts = &device.facts;
     let platform = query::platform(facts.platform, CL_PLATFORM_VERSION).unwrap_or_default().text();
     let [name, version, driver] = [CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION]
@@ -46,9 +46,44 @@ pub(super) fn compile(device: &Shared, source: &Source) -> Result<Binary> {
     let built = program.build(device, &unit.options);
     let log = unit.clean(&program.log(device));
     built.map_err(|error| refused(error, source, &log))?;
-    let entries = signature::entries(device, &unit, &declared_kernels(&program)?)?;
+    let entries =
+        signature::entries(device, &[&unit], &declared_kernels(&program)?, &|_, text, options| {
+            let probe = ProgramHandle::from_text(device, text)?;
+            probe.build(device, options).map(|()| probe)
+        })?;
     let image = image_of(device, program, &unit.load_options)?;
     Ok(Binary { image, entries, log, includes: unit.includes.clone() })
+}
+
+/// What `load` needs of a program that was built elsewhere. Its kernels' signatures come from its
+/// source if the driver still has that, and otherwise from the names of the types.
+pub(crate) fn adopt(device: &Shared, program: ProgramHandle) -> Result<Binary> {
+    let text = query::program(&program, CL_PROGRAM_SOURCE).unwrap_or_default().text();
+    let module = query::program(&program, CL_PROGRAM_IL).unwrap_or_default().0;
+    let options = program.build_info(device, CL_PROGRAM_BUILD_OPTIONS);
+    let entries = if !module.is_empty() {
+        spirv::entries(&module)?
+    } else if !text.is_empty() {
+        let options = options.split_whitespace().map(str::to_owned).collect();
+        compile(device, &Source { options, ..Source::opencl(text) })?.entries
+    } else {
+        let kernels = declared_kernels(&program).map_err(|error| match error.driver_code() {
+            Some(CL_KERNEL_ARG_INFO_NOT_AVAILABLE) => error!(
+                Unsupported,
+                "the driver cannot describe this binary's kernels, so launches could not be \
+                 checked: build it from source, and keep what `opencl::binary` returns"
+            ),
+            _ => error,
+        })?;
+        signature::entries(device, &[], &kernels, &|_, _, _| program.share())?
+    };
+    let log = program.log(device);
+    Ok(Binary {
+        image: image_of(device, program, &c_string(&options)?)?,
+        entries,
+        log,
+        includes: None,
+    })
 }
 
 fn compile_spirv(device: &Shared, source: &Source) -> Result<Binary> {
@@ -69,7 +104,7 @@ fn compile_spirv(device: &Shared, source: &Source) -> Result<Binary> {
 }
 
 /// Puts the log into an error that is the source's fault.
-pub(crate) fn refused(error: Error, source: &Source, log: &str) -> Error {
+fn refused(error: Error, source: &Source, log: &str) -> Error {
     let (name, options) = (&source.name, &source.options);
     match error.driver_code() {
         Some(code @ (CL_INVALID_BUILD_OPTIONS | CL_INVALID_COMPILER_OPTIONS)) => {

@@ -4,13 +4,15 @@
 //! For any other, the source is built again with a probe kernel, so the verdict on a typedef,
 //! struct or enum is always the compiler's own.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::CStr;
 use std::fmt::Write;
 use std::ptr::{null, null_mut};
 
 use opencl_sys::*;
 
 use super::Unit;
+use super::portable::PREFIX;
 use crate::backend::Entry;
 use crate::backend::opencl::device::Shared;
 use crate::backend::opencl::driver::call;
@@ -40,7 +42,7 @@ const NUMBERS: [(&str, Scalar, usize); 13] = [
 ];
 
 /// A kernel as the driver describes it.
-pub(crate) struct Declared {
+pub(super) struct Declared {
     pub symbol: String,
     parameters: Vec<DeclaredParameter>,
 }
@@ -65,7 +67,7 @@ enum Form {
 }
 
 /// The kernels of a program that was built with `-cl-kernel-arg-info`.
-pub(crate) fn declared_kernels(program: &ProgramHandle) -> Result<Vec<Declared>> {
+pub(super) fn declared_kernels(program: &ProgramHandle) -> Result<Vec<Declared>> {
     let declare = |symbol: String| {
         let kernel = program.kernel(&symbol)?;
         let count = query::kernel(&kernel, CL_KERNEL_NUM_ARGS)?.number() as cl_uint;
@@ -101,41 +103,65 @@ fn declared_parameter(kernel: &KernelHandle, index: cl_uint) -> Result<DeclaredP
     })
 }
 
-pub(crate) fn entries(device: &Shared, unit: &Unit, kernels: &[Declared]) -> Result<Vec<Entry>> {
-    let mut layouts = HashMap::new();
-    let mut unknown = Vec::new();
-    for parameter in kernels.iter().flat_map(|kernel| &kernel.parameters) {
-        let name = &*parameter.type_name;
-        if let Some(layout) = built_in(name, unit.is_portable) {
-            layouts.insert(name, layout);
-        } else if name != "void"
-            && !matches!(parameter.form, Form::Local | Form::Opaque)
-            && !unknown.contains(&name)
-        {
-            unknown.push(name);
-        }
+/// Builds a program in which the unit with this index has that text and those options.
+pub(super) type Rebuild<'a> = &'a dyn Fn(usize, &[u8], &CStr) -> Result<ProgramHandle>;
+
+/// `units` are all that the program was made of. With none, only built-in types have a layout.
+pub(super) fn entries(
+    device: &Shared,
+    units: &[&Unit],
+    kernels: &[Declared],
+    rebuild: Rebuild<'_>,
+) -> Result<Vec<Entry>> {
+    // A typedef may differ between units. Those that mention a kernel agree on its types, and one
+    // whose name a macro made can be in any.
+    let homes = |kernel: &Declared| {
+        let mentions = |index: &usize| units.len() == 1 || units[*index].mentions(&kernel.symbol);
+        let homes: Vec<_> = (0..units.len()).filter(mentions).collect();
+        if homes.is_empty() { (0..units.len()).collect() } else { homes }
+    };
+    let homes: Vec<Vec<usize>> = kernels.iter().map(homes).collect();
+    let mut layouts = vec![HashMap::new(); units.len()];
+    for (index, unit) in units.iter().enumerate() {
+        let here = kernels.iter().zip(&homes).filter(|(_, homes)| homes.contains(&index));
+        let parameters = here.flat_map(|(kernel, _)| &kernel.parameters);
+        let sized = parameters.filter(|it| !matches!(it.form, Form::Local | Form::Opaque));
+        let names: BTreeSet<_> = sized.map(|parameter| &*parameter.type_name).collect();
+        let unknown = |name: &&str| *name != "void" && built_in(name, unit.is_portable).is_none();
+        let names: Vec<_> = names.into_iter().filter(unknown).collect();
+        let rebuild = |text: &[u8], options: &CStr| rebuild(index, text, options);
+        probe_each(&|names| probe(device, unit, names, &rebuild), &names, &mut layouts[index])?;
     }
-    probe_each(device, unit, &unknown, &mut layouts)?;
-    let entry = |kernel: &Declared| {
-        // PoCL renames a kernel that is called like a built-in function.
-        let name =
-            unit.users_spelling(kernel.symbol.strip_prefix("_cl_").unwrap_or(&kernel.symbol));
-        let parameters = kernel
-            .parameters
-            .iter()
-            .map(|it| parameter(unit, it, layouts.get(&*it.type_name).copied()));
+    let entry = |(kernel, homes): (&Declared, &Vec<usize>)| {
+        let is_portable = homes.iter().any(|&index| units[index].is_portable);
+        let parameters = kernel.parameters.iter().map(|declared| {
+            let name = &*declared.type_name;
+            let probed = || homes.iter().find_map(|&index| layouts[index].get(name).copied());
+            parameter(declared, built_in(name, is_portable).or_else(probed), is_portable)
+        });
+        let name = users_name(&kernel.symbol, is_portable);
         Entry {
             symbol: kernel.symbol.clone(),
             signature: Signature { name, parameters: parameters.collect() },
         }
     };
-    Ok(kernels.iter().map(entry).collect())
+    Ok(kernels.iter().zip(&homes).map(entry).collect())
 }
 
-fn parameter(unit: &Unit, declared: &DeclaredParameter, layout: Option<TypeLayout>) -> Parameter {
-    let base = unit.users_spelling(&declared.type_name);
+/// PoCL and our prelude both rename what is called like a built-in function.
+fn users_name(name: &str, is_portable: bool) -> String {
+    let name = name.strip_prefix("_cl_").unwrap_or(name);
+    if is_portable { name.replace(PREFIX, "") } else { name.to_owned() }
+}
+
+fn parameter(
+    declared: &DeclaredParameter,
+    layout: Option<TypeLayout>,
+    is_portable: bool,
+) -> Parameter {
+    let base = users_name(&declared.type_name, is_portable);
     // Portable kernels read the same on every device.
-    let global = if unit.is_portable { "" } else { "__global " };
+    let global = if is_portable { "" } else { "__global " };
     let pointer = |writable| ParameterKind::Pointer { pointee: layout, writable };
     let (type_name, kind) = match declared.form {
         Form::Value => (base, layout.map_or(ParameterKind::Unsupported, ParameterKind::Value)),
@@ -145,7 +171,7 @@ fn parameter(unit: &Unit, declared: &DeclaredParameter, layout: Option<TypeLayou
         Form::Local => (format!("__local {base}*"), ParameterKind::Local),
         Form::Opaque => (base, ParameterKind::Unsupported),
     };
-    let name = unit.users_spelling(declared.name.strip_prefix("_cl_").unwrap_or(&declared.name));
+    let name = users_name(&declared.name, is_portable);
     Parameter { name: Some(name).filter(|name| !name.is_empty()), type_name, kind }
 }
 
@@ -181,28 +207,32 @@ fn built_in(name: &str, is_portable: bool) -> Option<TypeLayout> {
 /// Adds the layout of each type that has one. A type that is only declared breaks the probe's
 /// build, so then each half is tried alone.
 fn probe_each<'a>(
-    device: &Shared,
-    unit: &Unit,
+    probe: &impl Fn(&[&str]) -> Result<Option<Vec<TypeLayout>>>,
     names: &[&'a str],
     layouts: &mut HashMap<&'a str, TypeLayout>,
 ) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
-    match probe(device, unit, names)? {
+    match probe(names)? {
         Some(found) => layouts.extend(names.iter().copied().zip(found)),
         None if names.len() == 1 => {}
         None => {
             let (left, right) = names.split_at(names.len() / 2);
-            probe_each(device, unit, left, layouts)?;
-            probe_each(device, unit, right, layouts)?;
+            probe_each(probe, left, layouts)?;
+            probe_each(probe, right, layouts)?;
         }
     }
     Ok(())
 }
 
 /// `None` if the probe does not compile.
-fn probe(device: &Shared, unit: &Unit, names: &[&str]) -> Result<Option<Vec<TypeLayout>>> {
+fn probe(
+    device: &Shared,
+    unit: &Unit,
+    names: &[&str],
+    rebuild: &impl Fn(&[u8], &CStr) -> Result<ProgramHandle>,
+) -> Result<Option<Vec<TypeLayout>>> {
     let mut kernel = String::from("__kernel void warpline_probe(__global uint* warpline_out) {\n");
     for name in names {
         // The name has been through the preprocessor once already.
@@ -213,11 +243,18 @@ fn probe(device: &Shared, unit: &Unit, names: &[&str]) -> Result<Option<Vec<Type
         let _ = writeln!(kernel, "WARPLINE_DESCRIBE({name})");
     }
     let text = [&unit.text, PROBE.as_bytes(), kernel.as_bytes(), b"}\n"].concat();
-    let program = ProgramHandle::from_text(device, &text)?;
-    match program.build(device, &c_string(&format!("{} -w", unit.options.to_string_lossy()))?) {
-        Err(error) if error.driver_code() == Some(CL_BUILD_PROGRAM_FAILURE) => return Ok(None),
+    let quiet = c_string(&format!("{} -w", unit.options.to_string_lossy()))?;
+    let program = match rebuild(&text, &quiet) {
+        Err(error)
+            if matches!(
+                error.driver_code(),
+                Some(CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE)
+            ) =>
+        {
+            return Ok(None);
+        }
         built => built?,
-    }
+    };
     let kernel = program.kernel("warpline_probe")?;
     let mut answers = vec![[0u32; 3]; names.len()];
     let bytes = size_of_val(&*answers);

@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use super::includes::{NOWHERE, stage};
 use super::portable;
+use super::tokens::tokens;
 use crate::backend::cxx::line_directive;
 use crate::backend::opencl::program::c_string;
 use crate::error::{Result, bail};
@@ -15,13 +16,13 @@ use crate::{Language, Source};
 /// What drivers that ignore `#line` call the text.
 const DRIVERS_NAMES: [&str; 4] = ["<kernel>", "input.cl", "<source>", "<program source>"];
 
-pub(crate) struct Unit {
+pub(super) struct Unit {
     pub text: Vec<u8>,
     pub options: CString,
     /// The options that still mean something for a binary.
     pub load_options: CString,
     pub includes: Option<Vec<PathBuf>>,
-    pub(super) is_portable: bool,
+    pub is_portable: bool,
     /// For each file as the driver knows it: its name for the user, and the lines put before it.
     files: Vec<(String, String, usize)>,
     _staged: Option<TempDir>,
@@ -73,12 +74,15 @@ impl Unit {
         for (drivers, users, lines_before) in &self.files {
             log = relocated(&log, drivers, users, *lines_before);
         }
-        self.users_spelling(log.trim())
+        if self.is_portable {
+            log.trim().replace(portable::PREFIX, "")
+        } else {
+            log.trim().to_owned()
+        }
     }
 
-    /// Undoes the prelude's renaming.
-    pub(super) fn users_spelling(&self, text: &str) -> String {
-        if self.is_portable { text.replace(portable::PREFIX, "") } else { text.to_owned() }
+    pub fn mentions(&self, name: &str) -> bool {
+        tokens(&self.text).iter().any(|token| token.text == name.as_bytes())
     }
 }
 
