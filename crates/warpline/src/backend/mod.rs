@@ -15,6 +15,7 @@ mod cpu;
 mod cuda;
 pub(crate) mod cxx;
 pub(crate) mod finder;
+mod nvrtc;
 mod opencl;
 
 use std::any::Any;

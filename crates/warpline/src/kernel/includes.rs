@@ -19,8 +19,6 @@ use crate::backend::cxx::line_directive;
 pub(crate) struct Includes {
     /// The source itself comes first.
     pub files: Vec<File>,
-    /// Each include that was found on disk, as it was written.
-    pub found_on_disk: Vec<String>,
 }
 
 /// One text, as it was when it was read.
@@ -63,7 +61,7 @@ impl Includes {
             None => &[],
         };
         let files = vec![File::new(None, source.name.clone(), code)];
-        let mut includes = Self { files, found_on_disk: Vec::new() };
+        let mut includes = Self { files };
         let mut known = HashMap::new();
         let mut next = 0;
         while let Some(file) = includes.files.get_mut(next) {
@@ -103,7 +101,6 @@ impl Includes {
                 let anywhere = Path::new(&name).is_absolute().then_some(Path::new(""));
                 let folders = anywhere.into_iter().chain(own).chain(listed);
                 let path = folders.map(|folder| folder.join(&name)).find(|path| path.is_file())?;
-                self.found_on_disk.push(name);
                 (Identity::File(path.canonicalize().unwrap_or_else(|_| path.clone())), Some(path))
             }
         };
@@ -127,6 +124,17 @@ impl Includes {
     /// The files on disk.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.files.iter().filter_map(|file| file.path.as_ref())
+    }
+
+    /// Whether an `#include "name"` leads to a file on disk.
+    pub fn quotes_file(&self, name: &str) -> bool {
+        let quoted = format!("\"{name}\"");
+        self.files.iter().any(|file| {
+            file.links.iter().any(|(span, target)| {
+                file.text[span.clone()] == quoted
+                    && target.is_some_and(|index| self.files[index].path.is_some())
+            })
+        })
     }
 
     /// The source in a form that all compilers read alike.

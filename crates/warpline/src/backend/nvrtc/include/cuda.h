@@ -1,0 +1,18 @@
+// Stands in for <cuda.h>, whose host functions NVRTC refuses. This is what kernels use of it.
+#ifndef WARPLINE_CUDA_H
+#define WARPLINE_CUDA_H
+
+#include <cstdint>
+#include <cstdlib>
+
+#ifndef CUDA_VERSION
+#define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
+#endif
+
+typedef unsigned long long CUdeviceptr, CUtexObject, CUsurfObject;
+
+typedef struct alignas(CUDA_VERSION >= 13000 ? 128 : 64) CUtensorMap_st {
+    uint64_t opaque[16];
+} CUtensorMap;
+
+#endif

@@ -1,0 +1,31 @@
+// Stands in for <limits.h> and <climits>. NVIDIA's <cuda/std/climits> may have come first.
+#ifndef WARPLINE_LIMITS_H
+#define WARPLINE_LIMITS_H
+
+#ifndef CHAR_BIT
+#define CHAR_BIT 8
+#define SCHAR_MIN (-128)
+#define SCHAR_MAX 127
+#define UCHAR_MAX 255
+#define CHAR_MIN ('\xff' > 0 ? 0 : SCHAR_MIN)
+#define CHAR_MAX ('\xff' > 0 ? UCHAR_MAX : SCHAR_MAX)
+#define SHRT_MIN (-SHRT_MAX - 1)
+#define SHRT_MAX 0x7fff
+#define USHRT_MAX 0xffff
+#define INT_MIN (-INT_MAX - 1)
+#define INT_MAX 0x7fffffff
+#define UINT_MAX 0xffffffff
+#define LLONG_MIN (-LLONG_MAX - 1)
+#define LLONG_MAX 0x7fffffffffffffffLL
+#define ULLONG_MAX 0xffffffffffffffffULL
+#define LONG_MIN (-LONG_MAX - 1)
+#ifdef __LP64__
+#define LONG_MAX 0x7fffffffffffffffL
+#define ULONG_MAX 0xffffffffffffffffUL
+#else
+#define LONG_MAX 0x7fffffffL
+#define ULONG_MAX 0xffffffffUL
+#endif
+#endif
+
+#endif

@@ -1,0 +1,65 @@
+// Stands in for <stdint.h> and <cstdint>. The types are those of NVIDIA's <cuda/std/cstdint>,
+// which declares them too.
+#ifndef WARPLINE_STDINT_H
+#define WARPLINE_STDINT_H
+
+#include <climits>
+#include <cstddef>
+
+typedef signed char int8_t, int_least8_t, int_fast8_t;
+typedef unsigned char uint8_t, uint_least8_t, uint_fast8_t;
+typedef signed short int16_t, int_least16_t, int_fast16_t;
+typedef unsigned short uint16_t, uint_least16_t, uint_fast16_t;
+typedef signed int int32_t, int_least32_t, int_fast32_t;
+typedef unsigned int uint32_t, uint_least32_t, uint_fast32_t;
+typedef signed long long int64_t, int_least64_t, int_fast64_t, intptr_t, intmax_t;
+typedef unsigned long long uint64_t, uint_least64_t, uint_fast64_t, uintptr_t, uintmax_t;
+
+namespace std {
+using ::int8_t; using ::int_least8_t; using ::int_fast8_t; using ::uint8_t; using ::uint_least8_t;
+using ::uint_fast8_t; using ::int16_t; using ::int_least16_t; using ::int_fast16_t;
+using ::uint16_t; using ::uint_least16_t; using ::uint_fast16_t; using ::int32_t;
+using ::int_least32_t; using ::int_fast32_t; using ::uint32_t; using ::uint_least32_t;
+using ::uint_fast32_t; using ::int64_t; using ::int_least64_t; using ::int_fast64_t;
+using ::intptr_t; using ::intmax_t; using ::uint64_t; using ::uint_least64_t; using ::uint_fast64_t;
+using ::uintptr_t; using ::uintmax_t;
+}
+
+#ifndef INT8_MIN
+#define INT8_MIN SCHAR_MIN
+#define INT8_MAX SCHAR_MAX
+#define UINT8_MAX UCHAR_MAX
+#define INT16_MIN SHRT_MIN
+#define INT16_MAX SHRT_MAX
+#define UINT16_MAX USHRT_MAX
+#define INT32_MIN INT_MIN
+#define INT32_MAX INT_MAX
+#define UINT32_MAX UINT_MAX
+#define INT64_MIN LLONG_MIN
+#define INT64_MAX LLONG_MAX
+#define UINT64_MAX ULLONG_MAX
+#define INTPTR_MIN INT64_MIN
+#define INTPTR_MAX INT64_MAX
+#define UINTPTR_MAX UINT64_MAX
+#define INTMAX_MIN INT64_MIN
+#define INTMAX_MAX INT64_MAX
+#define UINTMAX_MAX UINT64_MAX
+#define PTRDIFF_MIN INT64_MIN
+#define PTRDIFF_MAX INT64_MAX
+#define SIZE_MAX UINT64_MAX
+#endif
+
+#ifndef INT8_C
+#define INT8_C(x) x
+#define INT16_C(x) x
+#define INT32_C(x) x
+#define INT64_C(x) x##LL
+#define INTMAX_C(x) x##LL
+#define UINT8_C(x) x
+#define UINT16_C(x) x
+#define UINT32_C(x) x##U
+#define UINT64_C(x) x##ULL
+#define UINTMAX_C(x) x##ULL
+#endif
+
+#endif

@@ -1,0 +1,11 @@
+// Stands in for <stdio.h> and <cstdio>.
+#ifndef WARPLINE_STDIO_H
+#define WARPLINE_STDIO_H
+
+#include <cstddef>
+
+namespace std {
+using ::printf;
+}
+
+#endif

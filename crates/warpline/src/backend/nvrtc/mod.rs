@@ -1,0 +1,120 @@
+//! From a source to an image for the CUDA driver, with signatures. Nothing here needs the driver
+//! or a device.
+
+mod choice;
+mod headers;
+mod image;
+mod library;
+mod signatures;
+mod sys;
+#[cfg(test)]
+mod tests;
+mod unit;
+
+pub(crate) use image::Variable;
+use unit::Unit;
+
+use super::{Binary, Entry, cxx};
+use crate::error::{Result, bail};
+use crate::{Language, Source, Version};
+
+/// The device to compile for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Target {
+    pub capability: Version,
+    /// The CUDA version that the driver supports.
+    pub driver: Version,
+}
+
+/// As [`Adapter::accepts`](super::Adapter::accepts).
+pub(crate) fn accepts(language: Language, target: Target) -> Result<()> {
+    match language {
+        Language::Cuda | Language::Portable => choice::choose(target).map(drop),
+        Language::Ptx | Language::Cubin | Language::Fatbin => Ok(()),
+        Language::OpenCl | Language::SpirV => {
+            bail!(Unsupported, "CUDA devices do not run {language}")
+        }
+    }
+}
+
+/// As [`Backend::compiler_identity`](super::Backend::compiler_identity).
+pub(crate) fn identity(language: Language, target: Target) -> Result<String> {
+    accepts(language, target)?;
+    let Ok((nvrtc, output)) = choice::choose(target) else { return Ok(format!("{target:?}")) };
+    // The version leaves out the patch level, which the file's size and time stand for.
+    let file = nvrtc.path.metadata().map(|file| (file.len(), file.modified().ok())).ok();
+    let (version, path, toolkit) = (nvrtc.version, &nvrtc.path, nvrtc.toolkit());
+    Ok(format!("NVRTC {version} {path:?} {file:?} {toolkit:?} {output:?} {target:?}"))
+}
+
+/// Compiles a source, or checks and lists a prebuilt one. The image goes to the driver as it is.
+///
+/// A fatbin whose kernels only the driver can list gives no entries.
+pub(crate) fn compile(source: &Source, target: Target) -> Result<Binary> {
+    accepts(source.language, target)?;
+    match source.language {
+        Language::Cuda | Language::Portable => from_text(source, target),
+        _ => prebuilt(source, target).map_err(|error| error.about(&source.name)),
+    }
+}
+
+fn from_text(source: &Source, target: Target) -> Result<Binary> {
+    let unit = Unit::new(source, &source.code, target)?;
+    let output = unit.compile()?;
+    let Ok(Some(contents)) = image::read(&output.image, target.capability) else {
+        bail!(
+            Compile,
+            "{}: NVRTC made no loadable code with the options {:?}",
+            source.name,
+            source.options
+        );
+    };
+    let mut log = output.log;
+    let instances: Vec<_> = source.instances.iter().zip(&output.symbols).collect();
+    let entries = signatures::of_compiled(&unit, &contents.kernels, &instances, &mut log)?;
+    Ok(Binary { image: output.image, entries, log, includes: unit.includes() })
+}
+
+fn prebuilt(source: &Source, target: Target) -> Result<Binary> {
+    let (language, found) = (source.language, image::format(&source.code));
+    // Besides, the driver goes by the first bytes, and `Source::ptx` is safe.
+    match found {
+        _ if found == language => {}
+        Language::Ptx => bail!(InvalidInput, "these bytes do not start as a {language} does"),
+        _ => bail!(InvalidInput, "this is a {found}, but was given as {language}"),
+    }
+    let mut image = source.code.clone();
+    if language == Language::Ptx {
+        // The assembler refuses other characters even in comments.
+        image.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
+        image.extend(b"\n\0");
+    }
+    let contents = image::read(&image, target.capability)?;
+    let (entries, includes): (Vec<Entry>, _) = match (contents, &source.declarations) {
+        (contents, None) => {
+            let kernels = contents.iter().flat_map(|contents| &contents.kernels);
+            (kernels.map(signatures::untyped).collect(), Some(Vec::new()))
+        }
+        (Some(contents), Some(declarations)) => {
+            let unit = Unit::new(source, declarations.as_bytes(), target)?;
+            (signatures::of_declared(&unit, &contents.kernels)?, unit.includes())
+        }
+        (None, Some(_)) => bail!(
+            Unsupported,
+            "declarations cannot be checked, as the fatbin has no uncompressed code for compute \
+             capability {}; `nvcc --no-compress` leaves it so",
+            target.capability
+        ),
+    };
+    Ok(Binary { image, entries, log: String::new(), includes })
+}
+
+/// The variable that the source calls `name`, such as `table` or `ns::table`. If the image shows
+/// none, the name is taken for its symbol.
+pub(crate) fn variable(image: &[u8], name: &str) -> Variable {
+    let variables = image::variables(image);
+    let plain = name.trim().trim_start_matches("::");
+    let exact = variables.iter().find(|variable| variable.symbol == plain);
+    let found = exact.or_else(|| variables.iter().find(|v| cxx::source_name(&v.symbol) == plain));
+    found.cloned().unwrap_or_else(|| Variable { symbol: name.to_owned(), constant: false })
+}
