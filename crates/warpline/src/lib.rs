@@ -1,10 +1,54 @@
 //! A GPU compute runtime with checked launches, for CUDA, OpenCL and the CPU.
+//!
+//! ```
+//! use warpline::{Device, Grid, Source};
+//!
+//! let source = Source::cuda(r#"
+//!     __global__ void axpy(float a, const float* x, float* y, int n) {
+//!         int i = blockIdx.x * blockDim.x + threadIdx.x;
+//!         if (i < n) y[i] += a * x[i];
+//!     }"#);
+//! let device = Device::best_for(&source)?;   // WARPLINE_DEVICE=cuda:0 | opencl:1 | cpu overrides
+//! let stream = device.new_stream()?;
+//! let axpy = device.compile(source)?.kernel("axpy")?;
+//!
+//! let x = stream.upload(&[1.0f32, 2.0, 3.0])?;
+//! let mut y = stream.zeros::<f32>(8)?;
+//! // SAFETY: thread i touches element i alone, and i < n.
+//! unsafe { stream.launch(&axpy, Grid::covering(3), (2.0f32, &x, y.slice_mut(4..7)?, 3i32)) }?;
+//! assert_eq!(stream.download(&y)?, [0., 0., 0., 0., 2., 4., 6., 0.]);
+//! # Ok::<(), warpline::Error>(())
+//! ```
+//!
+//! Open a [`Device`], compile a [`Source`] into a [`Module`], and submit work to a [`Stream`].
+//! Memory is a [`DeviceBuffer`] or a view of one, and [`KernelParameters`] lists what a [`Kernel`]
+//! can take. Every handle is `Send + Sync`, and may be dropped at any time.
 
 mod backend;
 mod device;
 mod error;
+mod extent;
 mod kernel;
+mod memory;
+mod process;
+mod stream;
+mod sync;
 
-pub use device::{DeviceId, DeviceKind, DeviceSummary, Version};
+pub use device::{Device, DeviceId, DeviceKind, DeviceSummary, Version};
 pub use error::{Error, ErrorKind, Result};
-pub use kernel::{Language, Parameter, ParameterKind, Scalar, Signature, Source, TypeLayout};
+pub use extent::Extent;
+pub use kernel::{
+    Arguments, Grid, Kernel, KernelParameters, Language, Module, Parameter, ParameterKind, Scalar,
+    Signature, Source, TypeLayout, arg,
+};
+pub use memory::{
+    DeviceBox, DeviceBuffer, DevicePtr, DeviceSlice, DeviceSliceMut, DeviceView, DeviceViewMut,
+    Element, MemoryPool, PinnedBuffer, Pitch, PoolStatistics, ReadGuard, WriteGuard,
+};
+pub use stream::{Completion, Event, Graph, Operand, Operands, RawStream, RawView, Stream};
+#[cfg(feature = "derive")]
+pub use warpline_derive::Element;
+
+#[doc(hidden)]
+pub static TUNING: std::sync::RwLock<Vec<(&'static str, usize)>> =
+    std::sync::RwLock::new(Vec::new());

@@ -69,6 +69,8 @@ pub(crate) struct Launch<'a> {
     pub threads: [usize; 3],
     /// Dynamic shared memory. For OpenCL it has already become a [`RawArgument::Local`].
     pub shared_bytes: usize,
+    /// All blocks run at once. There are no more than `Function::max_cooperative_blocks`.
+    pub cooperative: bool,
     /// One for each parameter of the signature.
     pub arguments: &'a [RawArgument<'a>],
     /// Memory that the kernel reaches through other pointers, and whether it may write there.

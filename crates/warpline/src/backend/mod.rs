@@ -221,6 +221,11 @@ pub(crate) struct Global {
 /// A kernel that can be launched.
 pub(crate) trait Function: Any + Send + Sync {
     fn limits(&self) -> FunctionLimits;
+
+    /// How many blocks of this size and dynamic shared memory the device runs at once.
+    fn max_cooperative_blocks(&self, _threads: usize, _shared_bytes: usize) -> Result<usize> {
+        bail!(Unsupported, "this device has no cooperative launches")
+    }
 }
 
 /// What one kernel allows on its device.

@@ -1,10 +1,22 @@
 //! Kernels: their source, signatures, arguments and grids.
 
+pub mod arg;
+mod arguments;
 pub(crate) mod cache;
+mod check;
+mod grid;
 pub(crate) mod includes;
+mod launch;
+mod module;
 mod signature;
 mod source;
 mod text;
 
+pub(crate) use arguments::for_each_tuple;
+pub use arguments::{Arguments, KernelParameters};
+pub use grid::Grid;
+pub(crate) use launch::CheckedLaunch;
+pub use launch::Kernel;
+pub use module::Module;
 pub use signature::{Parameter, ParameterKind, Scalar, Signature, TypeLayout};
 pub use source::{Language, Source};

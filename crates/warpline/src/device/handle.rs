@@ -1,0 +1,205 @@
+//! The public handle to an open device.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::selection;
+use super::state::DeviceState;
+use crate::backend::{CompileMode, Space};
+use crate::error::{Error, Result, bail};
+use crate::{
+    DeviceId, DeviceSummary, Element, MemoryPool, Module, PinnedBuffer, Source, Stream, Version,
+    WriteGuard,
+};
+
+/// An open CUDA, OpenCL or CPU device.
+///
+/// Opening the same id twice gives handles to the same device, which compare equal and share
+/// memory. A device stays open until the process ends.
+///
+/// ```
+/// use warpline::Device;
+///
+/// let device = Device::best()?;
+/// println!("using {device}");
+/// for reason in device.passed_over() {
+///     println!("passed over {reason}");
+/// }
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) state: &'static DeviceState,
+    pub(crate) mode: CompileMode,
+    passed_over: Option<Arc<[Error]>>,
+}
+
+impl Device {
+    /// Every device of this machine: CUDA's, then OpenCL's, then the CPU. None is opened.
+    pub fn list() -> Vec<DeviceSummary> {
+        selection::all().map(|listed| listed.adapter.summary().clone()).collect()
+    }
+
+    /// For each API with no device in [`list`](Self::list), the reason and how to get one.
+    pub fn unavailable() -> Vec<Error> {
+        selection::unavailable()
+    }
+
+    /// Opens a device by its id.
+    ///
+    /// # Errors
+    /// If the device or its driver is missing, or it has met a fatal fault.
+    pub fn open(id: DeviceId) -> Result<Self> {
+        selection::find(id)?.open().map(Self::from_state)
+    }
+
+    /// Opens a CUDA device, else an OpenCL GPU, else the CPU. The variable `WARPLINE_DEVICE`
+    /// (`cuda:0`, `opencl:1`, `cpu`) overrides the choice.
+    ///
+    /// # Errors
+    /// If `WARPLINE_DEVICE` names a device that cannot be opened.
+    pub fn best() -> Result<Self> {
+        selection::best(None).map(Self::from_choice)
+    }
+
+    /// As [`best`](Self::best), among the devices that can compile `source`. OpenCL devices that
+    /// are not GPUs come last.
+    ///
+    /// # Errors
+    /// If there is none. The message gives the reason for each device.
+    pub fn best_for(source: &Source) -> Result<Self> {
+        selection::best(Some(source.language())).map(Self::from_choice)
+    }
+
+    pub(crate) fn from_state(state: &'static DeviceState) -> Self {
+        let asked = std::env::var_os("WARPLINE_CHECK").is_some_and(|v| !v.is_empty() && v != "0");
+        let mode = CompileMode { checked: asked && state.summary.id == DeviceId::Cpu };
+        Self { state, mode, passed_over: None }
+    }
+
+    fn from_choice((state, reasons): (&'static DeviceState, Vec<Error>)) -> Self {
+        Self { passed_over: Some(reasons.into()), ..Self::from_state(state) }
+    }
+
+    /// Why [`best`](Self::best) or [`best_for`](Self::best_for) did not choose another device.
+    pub fn passed_over(&self) -> &[Error] {
+        self.passed_over.as_deref().unwrap_or_default()
+    }
+
+    /// The id that opens this device.
+    pub fn id(&self) -> DeviceId {
+        self.state.summary.id
+    }
+
+    /// Its name, size and limits.
+    pub fn summary(&self) -> &DeviceSummary {
+        self.state.summary
+    }
+
+    /// A handle to the same device whose [`compile`](Self::compile) builds kernels that report
+    /// bad accesses and races, or does not. `WARPLINE_CHECK=1` makes that the CPU's default.
+    ///
+    /// # Errors
+    /// If checks are asked of a device other than the CPU.
+    pub fn with_checks(&self, checked: bool) -> Result<Self> {
+        if checked && self.id() != DeviceId::Cpu {
+            bail!(Unsupported, "{self} has no checked mode: run the kernel on `cpu` to check it");
+        }
+        Ok(Self { mode: CompileMode { checked }, ..self.clone() })
+    }
+
+    /// Creates a stream.
+    ///
+    /// # Errors
+    /// If the driver refuses.
+    pub fn new_stream(&self) -> Result<Stream> {
+        Stream::new(self)
+    }
+
+    /// Compiles and loads a source, through the disk cache. None of its code runs.
+    ///
+    /// # Errors
+    /// If this device cannot run the source's language, or with the compiler's log.
+    pub fn compile(&self, source: Source) -> Result<Module> {
+        self.state.health.check()?;
+        selection::check_language(self.state.adapter, source.language())?;
+        Module::compile(self, &source)
+    }
+
+    /// Allocates pinned host memory. Its contents are unspecified but initialised.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn alloc_pinned<T: Element>(&self, len: usize) -> Result<PinnedBuffer<T>> {
+        PinnedBuffer::allocate(self.state, len)
+    }
+
+    /// Allocates pinned host memory that holds a copy of `values`.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    pub fn copy_to_pinned<T: Element>(&self, values: &[T]) -> Result<PinnedBuffer<T>> {
+        let pinned = self.alloc_pinned(values.len())?;
+        WriteGuard::discarding(pinned.span())?.copy_from_slice(values);
+        Ok(pinned)
+    }
+
+    /// The pool that this device's buffers come from.
+    pub fn pool(&self) -> MemoryPool {
+        MemoryPool::new(self.state, Space::Device)
+    }
+
+    /// The pool that this device's pinned buffers and transfer staging come from.
+    pub fn pinned_pool(&self) -> MemoryPool {
+        MemoryPool::new(self.state, Space::Pinned)
+    }
+
+    /// Waits for the work that has been submitted to any stream of this device, dropped ones too.
+    ///
+    /// # Errors
+    /// After a fatal fault, or for a failed launch or host task that has not been reported yet.
+    pub fn synchronize(&self) -> Result<()> {
+        self.state.health.check()?;
+        let marks: Vec<_> = self.state.timelines().into_iter().map(|t| t.latest()).collect();
+        marks.iter().try_for_each(|mark| mark.wait())?;
+        marks
+            .iter()
+            .try_for_each(|mark| self.state.health.take_failure(mark.stream(), mark.number, &[]))
+    }
+}
+
+impl DeviceId {
+    /// The device's [`DeviceSummary::version`]. The device is not opened.
+    ///
+    /// # Errors
+    /// If the device or its driver is missing.
+    pub fn version(self) -> Result<Version> {
+        Ok(selection::find(self)?.adapter.summary().version)
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.state.is(other.state)
+    }
+}
+
+impl Eq for Device {}
+
+impl std::hash::Hash for Device {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        std::ptr::hash(self.state, hasher);
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.state.summary.fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

@@ -1,0 +1,126 @@
+//! Which devices there are, and which one to use. Each API is asked once, and only when needed.
+
+use std::sync::OnceLock;
+
+use super::state::DeviceState;
+use crate::backend::{APIS, Adapter};
+use crate::error::{Error, Result, bail, error};
+use crate::sync::Mutex;
+use crate::{DeviceId, DeviceKind, Language, process};
+
+const OVERRIDE: &str = "WARPLINE_DEVICE";
+
+/// A device that was found, and its state once it has been opened.
+pub(crate) struct Listed {
+    pub adapter: Box<dyn Adapter>,
+    state: Mutex<Option<&'static DeviceState>>,
+}
+
+impl Listed {
+    pub fn open(&'static self) -> Result<&'static DeviceState> {
+        let mut state = self.state.lock();
+        let opened = state.map_or_else(|| DeviceState::open(&*self.adapter), Ok)?;
+        *state = Some(opened);
+        opened.health.check().map(|()| opened)
+    }
+
+    fn open_for(&'static self, language: Option<Language>) -> Result<&'static DeviceState> {
+        if let Some(language) = language {
+            self.adapter.accepts(language).map_err(|error| error.about(self.adapter.summary()))?;
+        }
+        self.open()
+    }
+}
+
+fn of_api(name: &str) -> Result<&'static [Listed]> {
+    static LISTS: [OnceLock<Result<Vec<Listed>>>; APIS.len()] =
+        [const { OnceLock::new() }; APIS.len()];
+    process::check()?;
+    let Some((api, list)) = APIS.iter().zip(&LISTS).find(|(api, _)| api.name == name) else {
+        bail!(Unavailable, "there is no {name} back end");
+    };
+    let list = list.get_or_init(|| {
+        process::watch();
+        let adapters = (api.adapters)().map_err(|error| error.about(name))?;
+        if adapters.is_empty() {
+            bail!(Unavailable, "{name}: the driver reports no device");
+        }
+        Ok(adapters
+            .into_iter()
+            .map(|adapter| Listed { adapter, state: Mutex::default() })
+            .collect())
+    });
+    list.as_deref().map_err(Error::clone)
+}
+
+pub(super) fn all() -> impl Iterator<Item = &'static Listed> {
+    APIS.iter().filter_map(|api| of_api(api.name).ok()).flatten()
+}
+
+pub(super) fn unavailable() -> Vec<Error> {
+    APIS.iter().filter_map(|api| of_api(api.name).err()).collect()
+}
+
+pub(crate) fn find(id: DeviceId) -> Result<&'static Listed> {
+    let name = id.to_string();
+    let listed = of_api(name.split(':').next().unwrap_or_default())?;
+    listed.iter().find(|listed| listed.adapter.summary().id == id).ok_or_else(|| {
+        error!(Unavailable, "there is no device {id}; this machine has {}", names(all()))
+    })
+}
+
+/// The best device that takes `language`, and why each better one was passed over.
+pub(super) fn best(language: Option<Language>) -> Result<(&'static DeviceState, Vec<Error>)> {
+    process::check()?;
+    if let Some(text) = std::env::var_os(OVERRIDE).filter(|text| !text.is_empty()) {
+        let chosen = || {
+            let listed = find(text.to_string_lossy().parse()?)?;
+            language.map_or(Ok(()), |language| check_language(&*listed.adapter, language))?;
+            listed.open()
+        };
+        let state = chosen().map_err(|error| error.about(OVERRIDE))?;
+        return Ok((state, vec![error!(Unavailable, "{OVERRIDE} chose {}", state.summary)]));
+    }
+
+    let mut reasons = Vec::new();
+    let mut last_resorts = Vec::new();
+    for api in &APIS {
+        for listed in of_api(api.name).map_err(|error| reasons.push(error)).unwrap_or_default() {
+            let summary = listed.adapter.summary();
+            if summary.kind != DeviceKind::Gpu && summary.id != DeviceId::Cpu {
+                last_resorts.push(listed);
+                continue;
+            }
+            match listed.open_for(language) {
+                Ok(state) => {
+                    let skipped = last_resorts.iter().map(|listed| listed.adapter.summary());
+                    reasons.extend(skipped.map(|other| error!(Unsupported, "{other}: not a GPU")));
+                    return Ok((state, reasons));
+                }
+                Err(error) => reasons.push(error),
+            }
+        }
+    }
+    for listed in last_resorts {
+        match listed.open_for(language) {
+            Ok(state) => return Ok((state, reasons)),
+            Err(error) => reasons.push(error),
+        }
+    }
+    let reasons: String = reasons.iter().map(|reason| format!("\n- {reason}")).collect();
+    bail!(Unavailable, "no device can be used:{reasons}")
+}
+
+/// Refuses a language that the device cannot run, naming the devices that can.
+pub(super) fn check_language(adapter: &dyn Adapter, language: Language) -> Result<()> {
+    adapter.accepts(language).map_err(|refusal| {
+        let able = names(all().filter(|listed| listed.adapter.accepts(language).is_ok()));
+        let message = format!("{}: {refusal}\nDevices that can run it: {able}", adapter.summary());
+        Error::new(refusal.kind(), message)
+    })
+}
+
+fn names(devices: impl Iterator<Item = &'static Listed>) -> String {
+    let names: Vec<String> = devices.map(|listed| listed.adapter.summary().to_string()).collect();
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+}

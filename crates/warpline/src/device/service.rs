@@ -1,0 +1,158 @@
+//! A background thread that runs jobs once the work before them is complete.
+//!
+//! It polls fences instead of asking the driver to call back: a driver's callback may not call the
+//! driver, holds up its stream, and never comes after a fault.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Condvar, PoisonError};
+use std::time::Duration;
+
+use crate::error::Result;
+use crate::process;
+use crate::stream::{Mark, Marks};
+use crate::sync::Mutex;
+
+/// A driver call that fails this many times in a row is taken to have failed for good.
+pub(crate) const ATTEMPTS: usize = 3;
+
+/// Pauses that grow by a quarter, so that polling adds about that share to a wait, and at most 1 ms.
+pub(crate) struct Backoff(Duration);
+
+impl Backoff {
+    pub fn new() -> Self {
+        Self(Duration::from_micros(10))
+    }
+
+    pub fn next(&mut self) -> Duration {
+        self.0 = (self.0 * 5 / 4).min(Duration::from_millis(1));
+        self.0
+    }
+}
+
+struct Job {
+    marks: Marks,
+    /// Whether a caller that is short of memory should wait for it.
+    frees_memory: bool,
+    failed_polls: usize,
+    /// Gets an error if completion could not be proved.
+    action: Box<dyn FnOnce(Result<()>) + Send>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    jobs: Vec<Job>,
+    started: bool,
+}
+
+pub(crate) struct Service {
+    name: &'static str,
+    inbox: Mutex<Inbox>,
+    arrival: Condvar,
+    /// Held for a whole round, by the thread or by `reclaim`. Nothing else takes it.
+    waiting: Mutex<Vec<Job>>,
+}
+
+impl Service {
+    pub fn new(name: &'static str) -> Self {
+        Self { name, inbox: Mutex::default(), arrival: Condvar::new(), waiting: Mutex::default() }
+    }
+
+    /// Runs `action` after `marks`. Jobs of one stream run in the order of their marks.
+    pub fn after(&'static self, marks: Marks, action: impl FnOnce(Result<()>) + Send + 'static) {
+        self.push(Job { marks, frees_memory: false, failed_polls: 0, action: Box::new(action) });
+    }
+
+    /// Drops `object` after `marks`, or leaks it if they cannot be proved complete.
+    pub fn drop_after(&'static self, marks: Marks, object: impl Send + 'static) {
+        let object = process::Guarded::new(object);
+        self.after(marks, move |done| match done {
+            Ok(()) => drop(object),
+            Err(_) => std::mem::forget(object),
+        });
+    }
+
+    /// As `after`, for a job that `reclaim` waits for.
+    pub fn free_after(&'static self, marks: Marks, free: impl FnOnce(Result<()>) + Send + 'static) {
+        self.push(Job { marks, frees_memory: true, failed_polls: 0, action: Box::new(free) });
+    }
+
+    /// Waits for the pending frees and runs them on this thread.
+    pub fn reclaim(&self) {
+        let mut waiting = self.waiting.lock();
+        waiting.append(&mut self.inbox.lock().jobs);
+        let frees = waiting.iter().filter(|job| job.frees_memory);
+        let marks: Vec<Mark> = frees.flat_map(|job| job.marks.iter().copied()).collect();
+        drop(waiting);
+        for mark in marks {
+            // A job whose work cannot be waited for stays pending, or leaks in the round below.
+            let _ = mark.wait();
+        }
+        self.round();
+    }
+
+    fn push(&'static self, job: Job) {
+        if !process::is_running() {
+            return std::mem::forget(job);
+        }
+        let mut inbox = self.inbox.lock();
+        inbox.jobs.push(job);
+        if !inbox.started {
+            // Without a thread the job stays queued, and the next one tries again.
+            let thread = std::thread::Builder::new().name(self.name.to_owned());
+            inbox.started = thread.spawn(|| self.serve()).is_ok();
+        }
+        self.arrival.notify_one();
+    }
+
+    fn serve(&self) {
+        let mut backoff = Backoff::new();
+        while let Some(idle) = process::before_exit(|| self.round()) {
+            let inbox = self.inbox.lock();
+            let pause = if idle { Duration::from_secs(1) } else { backoff.next() };
+            let (inbox, _) = (self.arrival.wait_timeout_while(inbox, pause, |i| i.jobs.is_empty()))
+                .unwrap_or_else(PoisonError::into_inner);
+            if !inbox.jobs.is_empty() {
+                backoff = Backoff::new();
+            }
+        }
+    }
+
+    /// Runs every job that is ready, and says whether none is left.
+    fn round(&self) -> bool {
+        let mut waiting = self.waiting.lock();
+        waiting.append(&mut self.inbox.lock().jobs);
+        let mut stalled = Vec::new();
+        for mut job in std::mem::take(&mut *waiting) {
+            match job.poll(&mut stalled) {
+                // A panic in a user's callback has been printed, and must not end the thread.
+                Some(done) => drop(catch_unwind(AssertUnwindSafe(|| (job.action)(done)))),
+                None => waiting.push(job),
+            }
+        }
+        waiting.is_empty()
+    }
+}
+
+impl Job {
+    /// A stream that was found `stalled` is not asked again in the same round, which saves driver
+    /// calls and keeps its jobs in order.
+    fn poll(&mut self, stalled: &mut Vec<Mark>) -> Option<Result<()>> {
+        while let Some(&mark) = self.marks.last() {
+            if stalled.iter().any(|earlier| mark.covers(earlier)) {
+                return None;
+            }
+            match mark.poll() {
+                Ok(true) => {
+                    self.marks.pop();
+                    continue;
+                }
+                Ok(false) => self.failed_polls = 0,
+                Err(error) if self.failed_polls + 1 == ATTEMPTS => return Some(Err(error)),
+                Err(_) => self.failed_polls += 1,
+            }
+            stalled.push(mark);
+            return None;
+        }
+        Some(Ok(()))
+    }
+}

@@ -1,0 +1,141 @@
+//! Spellings for the arguments of inherited kernels. Each relaxes one check, and keeps the
+//! memory's lifetime and order tracked.
+//!
+//! | The kernel | Pass |
+//! |---|---|
+//! | leaves `const` off an input | [`read_only(&x)`](read_only) |
+//! | takes `void*` | any view |
+//! | takes `float4*` for floats | `x.cast::<[f32; 4]>()?`, or [`untyped(&x)`](untyped) |
+//! | takes `bool*`, or another type that Rust lacks | [`untyped(&bytes)`](untyped) |
+//! | accepts null | [`null()`], or an `Option` |
+//! | runs in place | [`in_place(&mut x)`](in_place) |
+//! | follows a pointer inside a struct | [`also(&mut x)`](also) |
+//! | takes a struct with padding | [`bytes(..)`](bytes) |
+//! | takes several `__local` pointers | [`local(size)`](local) for each |
+
+use super::arguments::Slot;
+use crate::memory::RustType;
+use crate::stream::Use;
+use crate::{Arguments, DeviceSlice, DeviceSliceMut, KernelParameters, Operand};
+
+/// A view as an argument, with some of its checks relaxed.
+#[must_use]
+pub struct Memory<'a> {
+    used: Use<'a>,
+    of: Option<&'static RustType>,
+    fits_writable: bool,
+}
+
+impl<'a> Memory<'a> {
+    #[inline]
+    pub(crate) fn new<O: Operand + 'a>(operand: O) -> Self {
+        let used = operand.into_use();
+        Self { used, of: Some(RustType::of::<O::Element>()), fits_writable: used.writes }
+    }
+
+    /// Also leaves the element type unchecked, as [`untyped`] does.
+    #[inline]
+    pub fn untyped(self) -> Self {
+        Self { of: None, ..self }
+    }
+}
+
+impl KernelParameters for Memory<'_> {
+    #[inline]
+    fn add_to<'a>(self, arguments: &mut Arguments<'a>)
+    where
+        Self: 'a,
+    {
+        let Self { used, of, fits_writable } = self;
+        arguments.slots.push(Slot::Memory { index: arguments.uses.len(), of, fits_writable });
+        arguments.uses.push(used);
+    }
+}
+
+impl std::fmt::Debug for Memory<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Memory")
+            .field("bytes", &self.used.span.bytes)
+            .field("writes", &self.used.writes)
+            .finish()
+    }
+}
+
+/// Passes a view for a pointer to any type. Alignment and constness are still checked.
+#[inline]
+pub fn untyped<'a>(operand: impl Operand + 'a) -> Memory<'a> {
+    Memory::new(operand).untyped()
+}
+
+/// Passes a read-only view for a pointer that lacks `const`. The launch's safety promise then
+/// includes that the kernel does not write through it.
+#[inline]
+pub fn read_only<'a, O: Operand + DeviceSlice + 'a>(operand: O) -> Memory<'a> {
+    let memory = Memory::new(operand);
+    Memory { used: Use::reading(memory.used.span), fits_writable: true, ..memory }
+}
+
+/// The same memory twice, as (input, output), for a kernel that may run in place.
+///
+/// ```no_run
+/// # use warpline::{Grid, arg};
+/// # fn f(stream: &warpline::Stream, negate: &warpline::Kernel, mut x: warpline::DeviceBuffer<f32>) -> warpline::Result<()> {
+/// let (input, output) = arg::in_place(&mut x);
+/// // SAFETY: thread i reads element i and then writes it.
+/// unsafe { stream.launch(negate, Grid::covering(8), (input, output, 8)) }
+/// # }
+/// ```
+#[inline]
+pub fn in_place<'a, O: Operand + DeviceSliceMut + 'a>(operand: O) -> (Memory<'a>, Memory<'a>) {
+    let memory = Memory::new(operand);
+    (Memory { ..memory }, memory)
+}
+
+/// Declares memory that the kernel reaches through a pointer inside another argument. It fills no
+/// parameter.
+#[inline]
+pub fn also<'a>(operand: impl Operand + 'a) -> impl KernelParameters + 'a {
+    Special::Also(operand.into_use())
+}
+
+/// A null pointer of any type.
+#[inline]
+pub fn null() -> impl KernelParameters + Copy {
+    Special::Null
+}
+
+/// The bytes of one by-value parameter. Only their number is checked.
+#[inline]
+pub fn bytes(bytes: &[u8]) -> impl KernelParameters + Copy + '_ {
+    Special::Bytes(bytes)
+}
+
+/// The size in bytes of an OpenCL `__local` pointer parameter. A kernel with just one can take
+/// [`Grid::with_shared_bytes`](crate::Grid::with_shared_bytes) instead.
+#[inline]
+pub fn local(bytes: usize) -> impl KernelParameters + Copy {
+    Special::Local(bytes)
+}
+
+#[derive(Clone, Copy)]
+enum Special<'a> {
+    Also(Use<'a>),
+    Null,
+    Bytes(&'a [u8]),
+    Local(usize),
+}
+
+impl KernelParameters for Special<'_> {
+    #[inline]
+    fn add_to<'a>(self, arguments: &mut Arguments<'a>)
+    where
+        Self: 'a,
+    {
+        match self {
+            Self::Also(used) => arguments.uses.push(used),
+            Self::Null => arguments.push_address(0, None),
+            Self::Bytes(bytes) => arguments.push_bytes(bytes, None),
+            Self::Local(bytes) => arguments.slots.push(Slot::Local { bytes }),
+        }
+    }
+}

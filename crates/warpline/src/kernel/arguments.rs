@@ -1,0 +1,249 @@
+//! The arguments of a launch, gathered on the stack.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use crate::Element;
+use crate::memory::{RustType, bytes_of};
+use crate::stream::Use;
+
+/// Anything that can be passed to a kernel.
+///
+/// | Rust | Kernel |
+/// |---|---|
+/// | an [`Element`], `bool` | the same type by value; an array is one parameter |
+/// | `&buffer`, [`DeviceView`](crate::DeviceView) | `const T*` |
+/// | `&mut buffer`, [`DeviceViewMut`](crate::DeviceViewMut) | `T*` or `const T*` |
+/// | `Option` of these | the pointer, or null |
+/// | [`DevicePtr`](crate::DevicePtr) | a pointer whose uses are not ordered |
+/// | `()`, a tuple, `Box`, [`Arguments`] | its contents, flattened |
+///
+/// [`arg`](crate::arg) has the spellings for kernels that do not fit this table. A struct of your
+/// own can hand over its fields:
+///
+/// ```
+/// use warpline::{Arguments, DeviceViewMut, KernelParameters};
+///
+/// struct Scale<'a> {
+///     factor: f32,
+///     values: DeviceViewMut<'a, f32>,
+/// }
+///
+/// impl KernelParameters for Scale<'_> {
+///     fn add_to<'a>(self, arguments: &mut Arguments<'a>) where Self: 'a {
+///         let len = self.values.len();
+///         arguments.push((self.factor, self.values, len));
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    note = "pass a buffer as `&buffer` or `&mut buffer`, and derive `Element` for a struct"
+)]
+pub trait KernelParameters {
+    /// Adds these arguments to the end of a list.
+    fn add_to<'a>(self, arguments: &mut Arguments<'a>)
+    where
+        Self: 'a;
+}
+
+/// What was passed for one parameter.
+#[derive(Clone, Copy)]
+pub(crate) enum Slot {
+    /// `len` bytes from `start` in the list's values. No type means raw bytes.
+    Value {
+        start: usize,
+        len: usize,
+        of: Option<&'static RustType>,
+    },
+    /// One of the list's uses. No type means that it is not to be checked.
+    Memory {
+        index: usize,
+        of: Option<&'static RustType>,
+        fits_writable: bool,
+    },
+    Address {
+        address: u64,
+        of: Option<&'static RustType>,
+    },
+    Local {
+        bytes: usize,
+    },
+}
+
+/// A list of arguments, for kernels whose parameters are only known at run time.
+///
+/// It takes no heap memory up to 32 parameters and 512 bytes of values. Pass `&list` to launch
+/// with it more than once.
+///
+/// ```
+/// let mut arguments = warpline::Arguments::new();
+/// arguments.push(1.5f32).push((2u32, 3u32));
+/// assert_eq!(arguments.len(), 3);
+/// ```
+#[derive(Default)]
+pub struct Arguments<'a> {
+    pub(crate) slots: SmallVec<[Slot; 32]>,
+    pub(crate) values: SmallVec<[u8; 512]>,
+    pub(crate) uses: SmallVec<[Use<'a>; 32]>,
+}
+
+impl<'a> Arguments<'a> {
+    /// An empty list.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of parameters that it fills.
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Whether it fills none.
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// Adds one argument, or several.
+    #[inline]
+    pub fn push(&mut self, parameters: impl KernelParameters + 'a) -> &mut Self {
+        parameters.add_to(self);
+        self
+    }
+
+    /// Adds an element by value. This is how an [`Element`] implements [`KernelParameters`].
+    #[inline]
+    pub fn push_value<T: Element>(&mut self, value: T) -> &mut Self {
+        self.push_bytes(bytes_of(&[value]), Some(RustType::of::<T>()));
+        self
+    }
+
+    #[inline]
+    pub(crate) fn push_bytes(&mut self, bytes: &[u8], of: Option<&'static RustType>) {
+        let (start, len) = (self.values.len(), bytes.len());
+        self.slots.push(Slot::Value { start, len, of });
+        if self.values.capacity() - start < len {
+            self.values.reserve(len);
+        }
+        // SAFETY: there is room for `len` more bytes. `extend_from_slice` would call `memmove`
+        // twice for each number.
+        unsafe {
+            std::ptr::copy_nonoverlapping(bytes.as_ptr(), self.values.as_mut_ptr().add(start), len);
+            self.values.set_len(start + len);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push_address(&mut self, address: u64, of: Option<&'static RustType>) {
+        self.slots.push(Slot::Address { address, of });
+    }
+}
+
+impl fmt::Debug for Arguments<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list()
+            .entries(self.slots.iter().map(|slot| super::check::describe(slot, &self.uses)))
+            .finish()
+    }
+}
+
+impl<'b> Arguments<'b> {
+    fn append_to<'a>(&self, arguments: &mut Arguments<'a>)
+    where
+        'b: 'a,
+    {
+        let (values, uses) = (arguments.values.len(), arguments.uses.len());
+        arguments.slots.extend(self.slots.iter().map(|slot| match *slot {
+            Slot::Value { start, len, of } => Slot::Value { start: values + start, len, of },
+            Slot::Memory { index, of, fits_writable } => {
+                Slot::Memory { index: uses + index, of, fits_writable }
+            }
+            other => other,
+        }));
+        arguments.values.extend_from_slice(&self.values);
+        arguments.uses.extend(self.uses.iter().copied());
+    }
+}
+
+impl KernelParameters for Arguments<'_> {
+    fn add_to<'a>(self, arguments: &mut Arguments<'a>)
+    where
+        Self: 'a,
+    {
+        self.append_to(arguments);
+    }
+}
+
+impl KernelParameters for &Arguments<'_> {
+    fn add_to<'a>(self, arguments: &mut Arguments<'a>)
+    where
+        Self: 'a,
+    {
+        self.append_to(arguments);
+    }
+}
+
+impl KernelParameters for bool {
+    #[inline]
+    fn add_to<'a>(self, arguments: &mut Arguments<'a>)
+    where
+        Self: 'a,
+    {
+        arguments.push_bytes(&[u8::from(self)], Some(RustType::BOOL));
+    }
+}
+
+impl<P: KernelParameters> KernelParameters for Box<P> {
+    #[inline]
+    fn add_to<'a>(self, arguments: &mut Arguments<'a>)
+    where
+        Self: 'a,
+    {
+        (*self).add_to(arguments);
+    }
+}
+
+impl<O: crate::Operand> KernelParameters for Option<O> {
+    #[inline]
+    fn add_to<'a>(self, arguments: &mut Arguments<'a>)
+    where
+        Self: 'a,
+    {
+        match self {
+            Some(operand) => crate::arg::Memory::new(operand).add_to(arguments),
+            None => arguments.push_address(0, Some(RustType::of::<O::Element>())),
+        }
+    }
+}
+
+/// Calls a macro with the type parameters of each tuple, from 0 to 16 fields.
+macro_rules! for_each_tuple {
+    ($each:ident) => {
+        $crate::kernel::for_each_tuple!($each: A B C D E F G H I J K L M N O P);
+    };
+    ($each:ident:) => {
+        $each!();
+    };
+    ($each:ident: $first:ident $($rest:ident)*) => {
+        $each!($first $($rest)*);
+        $crate::kernel::for_each_tuple!($each: $($rest)*);
+    };
+}
+
+pub(crate) use for_each_tuple;
+
+macro_rules! tuple {
+    ($($name:ident)*) => {
+        #[allow(non_snake_case, unused_variables)]
+        impl<$($name: KernelParameters),*> KernelParameters for ($($name,)*) {
+            #[inline]
+            fn add_to<'a>(self, arguments: &mut Arguments<'a>) where Self: 'a {
+                let ($($name,)*) = self;
+                $($name.add_to(arguments);)*
+            }
+        }
+    };
+}
+
+for_each_tuple!(tuple);

@@ -1,0 +1,208 @@
+//! Checks a launch's arguments against its kernel's signature. Deciding is kept apart from
+//! explaining, so that a launch that passes builds no text.
+
+use super::arguments::Slot;
+use crate::device::DeviceState;
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::memory::RustType;
+use crate::stream::Use;
+use crate::{ParameterKind, Signature, TypeLayout};
+
+const POINTER_BYTES: usize = 8;
+
+/// Why an argument does not fit its parameter.
+#[derive(Clone, Copy)]
+enum Misfit {
+    /// It is another sort of thing, or of another type than this layout.
+    Type(Option<TypeLayout>),
+    ReadOnly,
+    Misaligned(usize),
+    /// Host memory that kernels on this device cannot reach.
+    Unreachable,
+    Device,
+}
+
+#[inline]
+pub(super) fn arguments(
+    device: &DeviceState,
+    signature: &Signature,
+    slots: &[Slot],
+    uses: &[Use<'_>],
+) -> Result<()> {
+    if slots.len() != signature.parameters.len() {
+        return Err(wrong_count(signature, slots.len()));
+    }
+    let mut passed = 0;
+    for (index, (slot, parameter)) in slots.iter().zip(&signature.parameters).enumerate() {
+        passed += usize::from(matches!(slot, Slot::Memory { .. }));
+        fit(device, slot, &parameter.kind, uses)
+            .map_err(|misfit| explain(device, signature, index, slot, uses, misfit))?;
+    }
+    if passed < uses.len() {
+        for used in uses {
+            used.span
+                .check_device(device)
+                .map_err(|error| error.about(format_args!("{signature}: `arg::also`")))?;
+        }
+    }
+    Ok(())
+}
+
+#[inline]
+fn fit(
+    device: &DeviceState,
+    slot: &Slot,
+    kind: &ParameterKind,
+    uses: &[Use<'_>],
+) -> Result<(), Misfit> {
+    let require = |holds: bool, misfit| if holds { Ok(()) } else { Err(misfit) };
+    let points_at = |of: Option<&RustType>, pointee: &Option<TypeLayout>| match (of, pointee) {
+        (Some(of), Some(layout)) => require(of.fits(layout), Misfit::Type(*pointee)),
+        _ => Ok(()),
+    };
+    match (*slot, kind) {
+        (Slot::Value { len, of, .. }, ParameterKind::Value(layout)) => require(
+            of.map_or(len == layout.size, |of| of.fits(layout)),
+            Misfit::Type(Some(*layout)),
+        ),
+        (Slot::Value { len, .. }, ParameterKind::Untyped { size }) => {
+            require(len == *size, Misfit::Type(None))
+        }
+        (Slot::Memory { index, of, fits_writable }, _) => {
+            let span = uses[index].span;
+            match kind {
+                ParameterKind::Pointer { pointee, writable } => {
+                    points_at(of, pointee)?;
+                    require(fits_writable || !writable, Misfit::ReadOnly)?;
+                    let align = pointee.map_or(1, |layout| layout.align);
+                    require(
+                        span.is_aligned_to(align) || span.bytes == 0,
+                        Misfit::Misaligned(align),
+                    )?;
+                }
+                ParameterKind::Untyped { size: POINTER_BYTES } => {}
+                _ => return Err(Misfit::Type(None)),
+            }
+            require(span.other_device(device).is_none(), Misfit::Device)?;
+            let host_only =
+                span.block.is_some_and(|block| block.memory.address == 0 && block.memory.host != 0);
+            require(!host_only, Misfit::Unreachable)
+        }
+        (Slot::Address { address, of }, ParameterKind::Pointer { pointee, .. }) => {
+            points_at(of, pointee)?;
+            let align = pointee.map_or(1, |layout| layout.align);
+            require(address.is_multiple_of(align.max(1) as u64), Misfit::Misaligned(align))
+        }
+        (Slot::Address { .. }, ParameterKind::Untyped { size: POINTER_BYTES })
+        | (Slot::Local { .. }, ParameterKind::Local) => Ok(()),
+        _ => Err(Misfit::Type(None)),
+    }
+}
+
+#[cold]
+fn wrong_count(signature: &Signature, passed: usize) -> Error {
+    let expected = signature.parameters.len();
+    let arguments = if expected == 1 { "argument" } else { "arguments" };
+    let were = if passed == 1 { "was" } else { "were" };
+    error!(InvalidArgument, "{signature}: takes {expected} {arguments}, but {passed} {were} passed")
+}
+
+#[cold]
+#[inline(never)]
+fn explain(
+    device: &DeviceState,
+    signature: &Signature,
+    index: usize,
+    slot: &Slot,
+    uses: &[Use<'_>],
+    misfit: Misfit,
+) -> Error {
+    let parameter = &signature.parameters[index];
+    let name = parameter.name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default();
+    let (expected, passed) = (&parameter.type_name, describe(slot, uses));
+    let span = if let Slot::Memory { index, .. } = slot { Some(uses[*index].span) } else { None };
+    let mut kind = ErrorKind::InvalidArgument;
+    let problem = match misfit {
+        Misfit::Type(layout) => {
+            let detail = detail(slot, &parameter.kind, layout).map(|detail| format!(": {detail}"));
+            format!("is `{expected}`, but {passed} was passed{}", detail.unwrap_or_default())
+        }
+        Misfit::ReadOnly => format!(
+            "is `{expected}`, which the kernel may write, but {passed} was passed: pass it as \
+             mutable, or as `arg::read_only(..)` if the kernel only reads it"
+        ),
+        Misfit::Misaligned(align) => {
+            let place =
+                span.map(|span| format!(" that starts at byte {}", span.start)).unwrap_or_default();
+            format!(
+                "is `{expected}`, which must be aligned to {align} bytes, but {passed}{place} was passed"
+            )
+        }
+        Misfit::Unreachable => {
+            format!(
+                "is pinned memory, which kernels on {} cannot reach: copy it to a buffer",
+                device.summary
+            )
+        }
+        Misfit::Device => {
+            kind = ErrorKind::WrongDevice;
+            let owner = span.and_then(|span| span.other_device(device)).unwrap_or(device);
+            format!("is memory on {}, but the kernel is on {}", owner.summary, device.summary)
+        }
+    };
+    Error::new(kind, format!("{signature}: argument {}{name} {problem}", index + 1))
+}
+
+/// What the two type names alone do not say.
+fn detail(slot: &Slot, kind: &ParameterKind, layout: Option<TypeLayout>) -> Option<String> {
+    let of = match *slot {
+        Slot::Value { of, .. } | Slot::Memory { of, .. } | Slot::Address { of, .. } => of,
+        Slot::Local { .. } => None,
+    };
+    match (kind, layout, of) {
+        (ParameterKind::Untyped { size }, ..) => Some(format!("the parameter has {size} bytes")),
+        (ParameterKind::Local, ..) => Some("pass `arg::local(bytes)`".to_owned()),
+        (ParameterKind::Unsupported, ..) => Some("warpline cannot pass this type".to_owned()),
+        (_, Some(layout), None) => Some(format!("the parameter has {} bytes", layout.size)),
+        (_, Some(layout), Some(of)) if layout.scalar.is_none() || of.scalar.is_none() => {
+            Some(format!(
+                "the kernel's type has {} bytes aligned to {}, and `{}` has {} aligned to {}",
+                layout.size,
+                layout.align,
+                of.name(),
+                of.size,
+                of.align
+            ))
+        }
+        (ParameterKind::Pointer { .. }, Some(_), _) if matches!(slot, Slot::Memory { .. }) => {
+            Some("if that is meant, use `cast` or `arg::untyped(..)`".to_owned())
+        }
+        _ => None,
+    }
+}
+
+/// An argument in words, such as "an `f64`".
+pub(super) fn describe(slot: &Slot, uses: &[Use<'_>]) -> String {
+    let target = |word: &str, of: Option<&RustType>| {
+        of.map(|of| format!(" {word} `{}`", of.name())).unwrap_or_default()
+    };
+    match *slot {
+        Slot::Value { of: Some(of), .. } => {
+            let name = of.name();
+            // Said aloud, `f64` and `i32` begin with a vowel, and `u8` does not.
+            let vowel = name.starts_with(['f', 'i', 'A', 'E', 'I', 'O']);
+            format!("{} `{name}`", if vowel { "an" } else { "a" })
+        }
+        Slot::Value { len, .. } => format!("a value of {len} bytes"),
+        Slot::Memory { index, of, .. } => {
+            format!(
+                "a {} view{}",
+                if uses[index].writes { "mutable" } else { "read-only" },
+                target("of", of)
+            )
+        }
+        Slot::Address { address: 0, of } => format!("a null pointer{}", target("to", of)),
+        Slot::Address { address, of } => format!("the pointer {address:#x}{}", target("to", of)),
+        Slot::Local { bytes } => format!("a size of {bytes} bytes of local memory"),
+    }
+}

@@ -1,0 +1,204 @@
+//! How many threads a launch has, and the check of that against the limits.
+
+use crate::backend::FunctionLimits;
+use crate::error::{Error, Result, error};
+use crate::{DeviceSummary, Extent};
+
+const AXES: [char; 3] = ['x', 'y', 'z'];
+
+/// Neighbours along x share memory transactions, so a chosen block is at least this wide if it can be.
+const ROW_THREADS: usize = 32;
+
+/// The blocks and threads of a launch, in one to three dimensions. A grid with an axis of 0 is
+/// legal and runs nothing.
+///
+/// ```
+/// use warpline::Grid;
+///
+/// let any_block_size = Grid::covering(1_000_000);
+/// let tiles = Grid::covering((1920, 1080)).with_block_size((16, 16));
+/// let exact = Grid::blocks(132, 256).with_shared_bytes(96 << 10);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct Grid {
+    /// Threads if `covering`, else blocks.
+    count: [usize; 3],
+    covering: bool,
+    block_size: Option<[usize; 3]>,
+    shared_bytes: usize,
+    cooperative: bool,
+}
+
+impl Grid {
+    /// At least this many threads along each axis, in blocks of a size that suits the kernel. The
+    /// kernel must ignore the threads beyond.
+    #[inline]
+    pub fn covering(threads: impl Extent) -> Self {
+        Self {
+            count: threads.axes(),
+            covering: true,
+            block_size: None,
+            shared_bytes: 0,
+            cooperative: false,
+        }
+    }
+
+    /// Exactly `count` blocks of `size` threads.
+    #[inline]
+    pub fn blocks(count: impl Extent, size: impl Extent) -> Self {
+        Self { covering: false, ..Self::covering(count).with_block_size(size) }
+    }
+
+    /// Sets the threads in each block.
+    #[inline]
+    pub fn with_block_size(self, size: impl Extent) -> Self {
+        Self { block_size: Some(size.axes()), ..self }
+    }
+
+    /// Gives each block dynamic shared memory: `extern __shared__` in CUDA, the kernel's sole
+    /// `__local` pointer parameter in OpenCL. More than 48 KiB needs nothing further.
+    #[inline]
+    pub fn with_shared_bytes(self, bytes: usize) -> Self {
+        Self { shared_bytes: bytes, ..self }
+    }
+
+    /// Runs all blocks at once, so that the kernel may synchronise the whole grid.
+    /// [`Kernel::max_cooperative_blocks`](crate::Kernel::max_cooperative_blocks) says how many fit.
+    #[inline]
+    pub fn cooperative(self) -> Self {
+        Self { cooperative: true, ..self }
+    }
+
+    /// Chooses what was left open, and checks the result.
+    #[inline]
+    pub(super) fn resolve(&self, device: &DeviceSummary, kernel: &FunctionLimits) -> Result<Shape> {
+        let threads = match self.block_size.or(kernel.required_block_size) {
+            Some(size) => size,
+            None => choose_block(self.count, device, kernel),
+        };
+        let total = threads[0].saturating_mul(threads[1]).saturating_mul(threads[2]);
+        let fits = total != 0
+            && total <= kernel.max_block_threads.min(device.max_block_threads)
+            && (0..3).all(|axis| threads[axis] <= device.max_block_size[axis])
+            && kernel.required_block_size.is_none_or(|required| required == threads);
+        if !fits {
+            return Err(bad_block(threads, total, device, kernel));
+        }
+        let blocks = match self.covering {
+            true => [0, 1, 2].map(|axis| blocks_for(self.count[axis], threads[axis])),
+            false => self.count,
+        };
+        for axis in 0..3 {
+            if blocks[axis] > device.max_grid_size[axis]
+                || blocks[axis].checked_mul(threads[axis]).is_none()
+            {
+                return Err(bad_grid(
+                    blocks[axis],
+                    axis,
+                    device.max_grid_size[axis].min(usize::MAX / threads[axis]),
+                    device,
+                ));
+            }
+        }
+        Ok(Shape {
+            blocks,
+            threads,
+            shared_bytes: self.shared_bytes,
+            cooperative: self.cooperative,
+        })
+    }
+}
+
+/// `div_ceil`, without the division in the usual case.
+#[inline]
+fn blocks_for(threads: usize, block: usize) -> usize {
+    if block.is_power_of_two() {
+        (threads >> block.trailing_zeros()) + usize::from(threads & (block - 1) != 0)
+    } else {
+        threads.div_ceil(block)
+    }
+}
+
+/// Shares a power of two of threads among the axes: a row along x first, then y and z as far as
+/// they are needed, and what is left to x again.
+#[inline]
+fn choose_block(count: [usize; 3], device: &DeviceSummary, kernel: &FunctionLimits) -> [usize; 3] {
+    let floor = |threads: usize| threads.max(1).ilog2();
+    let mut left = floor(kernel.preferred_block_threads.min(kernel.max_block_threads));
+    let mut powers = [0; 3];
+    for (axis, most) in [(0, ROW_THREADS.ilog2()), (1, u32::MAX), (2, u32::MAX), (0, u32::MAX)] {
+        let needed = usize::BITS - count[axis].saturating_sub(1).leading_zeros();
+        let more =
+            (needed.min(most).min(floor(device.max_block_size[axis])) - powers[axis]).min(left);
+        powers[axis] += more;
+        left -= more;
+    }
+    // Kernels that shuffle expect whole warps, however few threads have work.
+    let to_warp = ROW_THREADS.ilog2().saturating_sub(powers.iter().sum()).min(left);
+    powers[0] = (powers[0] + to_warp).min(floor(device.max_block_size[0]));
+    powers.map(|power| 1 << power)
+}
+
+#[cold]
+fn bad_block(
+    size: [usize; 3],
+    total: usize,
+    device: &DeviceSummary,
+    kernel: &FunctionLimits,
+) -> Error {
+    let [x, y, z] = size;
+    if total == 0 {
+        return error!(
+            InvalidGrid,
+            "block of ({x}, {y}, {z}) threads, but each axis needs at least 1"
+        );
+    }
+    if let Some([a, b, c]) = kernel.required_block_size.filter(|required| *required != size) {
+        return error!(
+            InvalidGrid,
+            "block of ({x}, {y}, {z}) threads, but the kernel requires ({a}, {b}, {c})"
+        );
+    }
+    if total > device.max_block_threads {
+        return error!(
+            InvalidGrid,
+            "block of {total} threads, but {device} allows {}", device.max_block_threads
+        );
+    }
+    match (0..3).find(|&axis| size[axis] > device.max_block_size[axis]) {
+        Some(axis) => error!(
+            InvalidGrid,
+            "block of {} threads along {}, but {device} allows {}",
+            size[axis],
+            AXES[axis],
+            device.max_block_size[axis]
+        ),
+        None => error!(
+            InvalidGrid,
+            "block of {total} threads, but this kernel allows {} on {device}, by its launch bounds or its registers",
+            kernel.max_block_threads
+        ),
+    }
+}
+
+#[cold]
+fn bad_grid(blocks: usize, axis: usize, limit: usize, device: &DeviceSummary) -> Error {
+    error!(InvalidGrid, "grid of {blocks} blocks along {}, but {device} allows {limit}", AXES[axis])
+}
+
+/// A grid with nothing left to choose, within the limits on blocks and threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub blocks: [usize; 3],
+    pub threads: [usize; 3],
+    pub shared_bytes: usize,
+    pub cooperative: bool,
+}
+
+impl Shape {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.blocks.iter().any(|&count| count == 0)
+    }
+}

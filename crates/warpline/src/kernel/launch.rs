@@ -1,0 +1,263 @@
+//! A kernel, and the way from a grid and arguments to a command.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use super::arguments::Slot;
+use super::check;
+use super::grid::Shape;
+use super::module::LoadedKernel;
+use crate::backend::{Launch, RawArgument};
+use crate::error::{Error, Result, bail, error};
+use crate::stream::{Fencing, Operation, Scratch, Use};
+use crate::{Arguments, Extent, Grid, KernelParameters, Module, ParameterKind, Signature, Stream};
+
+/// A kernel of a [`Module`], ready for [`Stream::launch`]. It keeps its module loaded.
+#[derive(Clone)]
+pub struct Kernel {
+    /// Declared first, so that the module is its last owner and drops it in good order.
+    pub(super) loaded: Arc<LoadedKernel>,
+    pub(super) module: Module,
+}
+
+impl Kernel {
+    /// Its name and parameters, as its compiler reported them.
+    #[inline]
+    pub fn signature(&self) -> &Signature {
+        &self.loaded.signature
+    }
+
+    /// The module that it belongs to.
+    #[inline]
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The most threads in one of its blocks.
+    pub fn max_block_threads(&self) -> usize {
+        self.loaded.limits.max_block_threads.min(self.module.device().summary().max_block_threads)
+    }
+
+    /// The shared memory that it declares with a fixed size, in bytes.
+    pub fn static_shared_bytes(&self) -> usize {
+        self.loaded.limits.static_shared_bytes
+    }
+
+    /// The most blocks of this size, with this much dynamic shared memory, that a
+    /// [cooperative](Grid::cooperative) grid may have.
+    ///
+    /// # Errors
+    /// If such a block is past a limit, or the device has no cooperative launches.
+    pub fn max_cooperative_blocks(
+        &self,
+        block_size: impl Extent,
+        shared_bytes: usize,
+    ) -> Result<usize> {
+        let threads = self.shape(&Grid::blocks(1, block_size))?.threads.iter().product();
+        self.check_shared(shared_bytes)?;
+        let blocks = || self.loaded.function.max_cooperative_blocks(threads, shared_bytes);
+        self.module.device().state.health.call(blocks).map_err(|error| self.named(error))
+    }
+
+    #[cold]
+    fn named(&self, error: Error) -> Error {
+        error.about(&self.signature().name)
+    }
+
+    #[inline]
+    fn shape(&self, grid: &Grid) -> Result<Shape> {
+        let shape = grid.resolve(self.module.device().summary(), &self.loaded.limits);
+        let shape = shape.map_err(|error| self.named(error))?;
+        if shape.cooperative {
+            self.check_cooperative(&shape)?;
+        }
+        Ok(shape)
+    }
+
+    fn check_cooperative(&self, shape: &Shape) -> Result<()> {
+        let most = self.max_cooperative_blocks(shape.threads, shape.shared_bytes)?;
+        let blocks = shape.blocks.into_iter().fold(1, usize::saturating_mul);
+        if blocks > most {
+            let device = self.module.device();
+            let error = error!(
+                InvalidGrid,
+                "cooperative grid of {blocks} blocks, but {device} runs {most} at once"
+            );
+            return Err(self.named(error));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_shared(&self, dynamic: usize) -> Result<()> {
+        let (fixed, device) = (self.static_shared_bytes(), self.module.device().summary());
+        if dynamic.saturating_add(fixed) > device.max_shared_bytes {
+            return Err(self.named(error!(
+                InvalidGrid,
+                "{dynamic} bytes of dynamic and {fixed} of static shared memory, but {device} allows {} in all",
+                device.max_shared_bytes
+            )));
+        }
+        Ok(())
+    }
+
+    /// Checks the arguments, and makes a command of them.
+    #[inline]
+    pub(crate) fn bind<'a, 'm>(
+        &'a self,
+        shape: Shape,
+        arguments: &'a mut Arguments<'m>,
+    ) -> Result<(Operation<'a>, &'a [Use<'m>])> {
+        let mut shared_bytes = shape.shared_bytes;
+        if self.loaded.has_locals {
+            shared_bytes = self.bind_locals(shared_bytes, arguments);
+        }
+        let Arguments { slots, values, uses } = arguments;
+        let launch = CheckedLaunch {
+            kernel: Cow::Borrowed(self),
+            shape,
+            slots: Cow::Borrowed(slots),
+            values: Cow::Borrowed(values),
+        };
+        launch.check(uses)?;
+        self.check_shared(shared_bytes)?;
+        Ok((Operation::Launch(launch), uses))
+    }
+
+    /// Gives the grid's shared memory to a sole `__local` parameter that was left out, and returns
+    /// the size of all of them.
+    fn bind_locals(&self, shared_bytes: usize, arguments: &mut Arguments<'_>) -> usize {
+        let (parameters, slots) = (&self.signature().parameters, &mut arguments.slots);
+        let size = |slot: &Slot| if let Slot::Local { bytes } = slot { Some(*bytes) } else { None };
+        let mut locals =
+            (0..parameters.len()).filter(|&index| parameters[index].kind == ParameterKind::Local);
+        if let (Some(sole), None) = (locals.next(), locals.next())
+            && slots.len() + 1 == parameters.len()
+            && slots.iter().all(|slot| size(slot).is_none())
+        {
+            slots.insert(sole, Slot::Local { bytes: shared_bytes });
+        }
+        slots.iter().filter_map(size).fold(0, usize::saturating_add)
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({} on {})", self.signature(), self.module.device().id())
+    }
+}
+
+/// A launch whose grid and arguments have passed their checks. Its memory is listed beside it.
+#[derive(Clone)]
+pub(crate) struct CheckedLaunch<'a> {
+    pub kernel: Cow<'a, Kernel>,
+    pub shape: Shape,
+    slots: Cow<'a, [Slot]>,
+    values: Cow<'a, [u8]>,
+}
+
+impl CheckedLaunch<'_> {
+    pub fn into_owned(self) -> CheckedLaunch<'static> {
+        CheckedLaunch {
+            kernel: Cow::Owned(self.kernel.into_owned()),
+            shape: self.shape,
+            slots: Cow::Owned(self.slots.into_owned()),
+            values: Cow::Owned(self.values.into_owned()),
+        }
+    }
+
+    #[inline]
+    pub fn check(&self, uses: &[Use<'_>]) -> Result<()> {
+        check::arguments(
+            self.kernel.module.device().state,
+            self.kernel.signature(),
+            &self.slots,
+            uses,
+        )
+    }
+
+    /// Whether a use is a parameter, and not just declared.
+    pub fn passes(&self, used: usize) -> bool {
+        self.slots.iter().any(|slot| matches!(slot, Slot::Memory { index, .. } if *index == used))
+    }
+
+    pub fn has_raw_pointers(&self) -> bool {
+        self.slots.iter().any(|slot| matches!(slot, Slot::Address { address: 1.., .. }))
+    }
+
+    #[inline]
+    pub fn lower<'s, 'a: 's>(
+        &'a self,
+        uses: &[Use<'_>],
+        scratch: &'s mut Scratch<'a>,
+    ) -> Launch<'s> {
+        let mut passed = 0;
+        for slot in self.slots.iter() {
+            scratch.arguments.push(match *slot {
+                Slot::Value { start, len, .. } => {
+                    RawArgument::Value(&self.values[start..start + len])
+                }
+                Slot::Memory { index, .. } => {
+                    passed += 1;
+                    RawArgument::Memory {
+                        region: uses[index].span.region(),
+                        writable: uses[index].writes,
+                    }
+                }
+                Slot::Address { address, .. } => RawArgument::Address(address),
+                Slot::Local { bytes } => RawArgument::Local(bytes),
+            });
+        }
+        if passed < uses.len() {
+            let extra = uses.iter().enumerate().filter(|(index, _)| !self.passes(*index));
+            scratch.extra.extend(extra.map(|(_, used)| (used.span.region(), used.writes)));
+        }
+        let Shape { blocks, threads, shared_bytes, cooperative } = self.shape;
+        let (function, arguments, extra) =
+            (&*self.kernel.loaded.function, &scratch.arguments, &scratch.extra);
+        Launch { function, blocks, threads, shared_bytes, cooperative, arguments, extra }
+    }
+}
+
+impl Stream {
+    /// Runs a kernel. [`KernelParameters`] lists what can be passed.
+    ///
+    /// # Errors
+    /// Before anything reaches the driver: if the arguments differ from the kernel's signature in
+    /// number, type, constness or alignment; if the kernel or any memory is on another device; if
+    /// memory is under a conflicting host guard; or if the grid is past a limit.
+    ///
+    /// # Safety
+    /// The kernel touches only the memory that it was given and its module's globals, writes only
+    /// what was given as mutable, and has no data race. If it is being recorded, this holds at
+    /// every replay.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        kernel: &Kernel,
+        grid: Grid,
+        parameters: impl KernelParameters,
+    ) -> Result<()> {
+        let mut arguments = Arguments::new();
+        parameters.add_to(&mut arguments);
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_list(kernel, &grid, &mut arguments) }
+    }
+
+    unsafe fn launch_list(
+        &self,
+        kernel: &Kernel,
+        grid: &Grid,
+        arguments: &mut Arguments<'_>,
+    ) -> Result<()> {
+        let owner = kernel.module.device();
+        if owner != self.device() {
+            let (name, device) = (&kernel.signature().name, self.device());
+            bail!(WrongDevice, "{name}: the kernel is on {owner}, but the stream is on {device}");
+        }
+        let (operation, uses) = kernel.bind(kernel.shape(grid)?, arguments)?;
+        // SAFETY: the command has been checked, and the caller answers for the kernel's code.
+        unsafe { self.submit(operation, uses, Fencing::None) }.map_err(|error| kernel.named(error))
+    }
+}

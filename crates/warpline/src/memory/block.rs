@@ -1,0 +1,126 @@
+//! One allocation, and shared ownership of it. A block's memory is released only after all the
+//! work that its tracker knows of.
+
+use std::any::Any;
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::backend::{RawMemory, Space};
+use crate::device::DeviceState;
+use crate::process;
+use crate::stream::{Access, Tracker};
+
+pub(crate) struct Block {
+    pub device: &'static DeviceState,
+    pub memory: RawMemory,
+    pub bytes: usize,
+    pub tracker: Tracker,
+    ordered_whole: bool,
+    /// `None` only while the block drops.
+    origin: Option<Origin>,
+}
+
+enum Origin {
+    Pool(Space),
+    /// The memory is part of this object, such as a module.
+    Owner(Box<dyn Any + Send + Sync>),
+}
+
+impl Block {
+    fn new(
+        device: &'static DeviceState,
+        memory: RawMemory,
+        bytes: usize,
+        origin: Origin,
+    ) -> Arc<Self> {
+        let ordered_whole = device.memory_model.orders_whole_allocations
+            && !matches!(origin, Origin::Pool(Space::Pinned));
+        let tracker = Tracker::new();
+        Arc::new(Self { device, memory, bytes, tracker, ordered_whole, origin: Some(origin) })
+    }
+
+    pub fn pooled(
+        device: &'static DeviceState,
+        space: Space,
+        memory: RawMemory,
+        bytes: usize,
+    ) -> Arc<Self> {
+        Self::new(device, memory, bytes, Origin::Pool(space))
+    }
+
+    /// Tracks memory that stays valid as long as `owner` lives.
+    pub fn owned_by(
+        device: &'static DeviceState,
+        memory: RawMemory,
+        bytes: usize,
+        owner: impl Any + Send + Sync,
+    ) -> Lease {
+        Lease::new(Self::new(device, memory, bytes, Origin::Owner(Box::new(owner))))
+    }
+
+    /// What the tracker is told about a use of these bytes.
+    #[inline]
+    pub fn access(&self, start: usize, bytes: usize, writes: bool) -> Access {
+        if self.ordered_whole {
+            Access::whole(writes)
+        } else {
+            Access { start, end: start + bytes, writes }
+        }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        let (device, marks) = (self.device, self.tracker.pending());
+        match self.origin.take() {
+            Some(Origin::Pool(space)) => {
+                device.pool(space).release(device, self.memory, self.bytes, marks)
+            }
+            Some(Origin::Owner(owner)) => device.releases.drop_after(marks, owner),
+            None => {}
+        }
+    }
+}
+
+/// A share in a block. The last one hands a pooled block back to its pool, stamps and all.
+#[derive(Clone)]
+pub(crate) struct Lease(ManuallyDrop<Arc<Block>>);
+
+impl Lease {
+    #[inline]
+    pub fn new(block: Arc<Block>) -> Self {
+        Self(ManuallyDrop::new(block))
+    }
+
+    /// The same for all leases of one block, and for no others that are alive.
+    #[inline]
+    pub fn key(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
+impl Deref for Lease {
+    type Target = Block;
+
+    #[inline]
+    fn deref(&self) -> &Block {
+        &self.0
+    }
+}
+
+impl Drop for Lease {
+    #[inline]
+    fn drop(&mut self) {
+        if !process::is_running() {
+            return;
+        }
+        // SAFETY: the field is not touched again.
+        let block = unsafe { ManuallyDrop::take(&mut self.0) };
+        // If the last two leases drop at once, both may see a count of 2. The block then goes to
+        // the driver instead of the cache, which is slower and just as right.
+        if let (&Some(Origin::Pool(space)), 1) = (&block.origin, Arc::strong_count(&block)) {
+            block.device.pool(space).put(block);
+        }
+    }
+}

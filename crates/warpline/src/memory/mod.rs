@@ -1,0 +1,29 @@
+//! Typed memory: elements, buffers, views, pinned memory, the pool and transfers.
+
+mod block;
+mod buffer;
+mod copy;
+mod element;
+mod guard;
+mod pitched;
+mod pointer;
+mod pool;
+mod slice;
+mod span;
+mod staging;
+mod transfer;
+mod view;
+
+pub(crate) use block::{Block, Lease};
+pub use buffer::{DeviceBox, DeviceBuffer, PinnedBuffer};
+pub use element::Element;
+pub(crate) use element::{RustType, bytes_of};
+pub use guard::{ReadGuard, WriteGuard};
+pub use pitched::Pitch;
+pub(crate) use pitched::PitchedShape;
+pub use pointer::DevicePtr;
+pub(crate) use pool::Pool;
+pub use pool::{MemoryPool, PoolStatistics};
+pub use slice::{DeviceSlice, DeviceSliceMut};
+pub(crate) use span::Span;
+pub use view::{DeviceView, DeviceViewMut};

@@ -1,0 +1,201 @@
+//! Transfers of ordinary memory through pinned slots.
+//!
+//! A driver stages such memory on one thread, and that thread's `memcpy` sets the speed. Here
+//! several threads each fill or drain one slot while the bus works on their other one. The slots
+//! come from the pinned pool and are ordered like any buffer, so the device never touches the
+//! caller's memory and an error can return at once.
+
+use std::mem::MaybeUninit;
+use std::sync::OnceLock;
+
+use super::span::Span;
+use crate::error::Result;
+use crate::stream::Fencing;
+use crate::sync::Mutex;
+use crate::{PinnedBuffer, Stream, WriteGuard};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+pub(super) fn tune(name: &'static str, default: usize) -> usize {
+    crate::TUNING
+        .read()
+        .unwrap()
+        .iter()
+        .find(|(key, _)| *key == name)
+        .map_or(default, |(_, value)| *value)
+}
+
+/// How a transfer is cut up.
+struct Split {
+    threads: usize,
+    slot_bytes: usize,
+}
+
+impl Split {
+    fn new(bytes: usize) -> Self {
+        static CORES: OnceLock<usize> = OnceLock::new();
+        let cores =
+            *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let threads = (bytes / tune("PER_THREAD", 2 * MIB)).clamp(1, cores.min(tune("THREADS", 8)));
+        // Powers of two, so that transfers of all sizes share a few slots.
+        let slot_bytes = (bytes / threads / 4)
+            .next_power_of_two()
+            .clamp(tune("MIN_SLOT", 256 * KIB), tune("MAX_SLOT", 2 * MIB));
+        Self { threads, slot_bytes: slot_bytes.min(bytes.next_power_of_two().max(4 * KIB)) }
+    }
+
+    /// Runs `work` on each thread, and returns the first error. They share out `pieces`.
+    fn run<P: Send>(
+        &self,
+        pieces: impl Iterator<Item = P> + Send,
+        work: impl Fn(&dyn Fn() -> Option<P>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let pieces = Mutex::new(Ok(pieces));
+        let worker = || {
+            if let Err(error) = work(&|| pieces.lock().as_mut().ok()?.next()) {
+                let mut pieces = pieces.lock();
+                if pieces.is_ok() {
+                    *pieces = Err(error);
+                }
+            }
+        };
+        if self.threads == 1 {
+            worker();
+        } else {
+            std::thread::scope(|scope| {
+                for _ in 1..self.threads {
+                    // If a thread cannot start, the others do its share.
+                    let _ = std::thread::Builder::new()
+                        .name("warpline-copy".to_owned())
+                        .spawn_scoped(scope, worker);
+                }
+                worker();
+            });
+        }
+        pieces.lock().as_ref().map(drop).map_err(Clone::clone)
+    }
+}
+
+/// One thread's two slots, taken from the pool when first needed.
+struct Slots<'a> {
+    stream: &'a Stream,
+    bytes: usize,
+    slots: [Option<PinnedBuffer<u8>>; 2],
+}
+
+impl<'a> Slots<'a> {
+    fn new(stream: &'a Stream, split: &Split) -> Self {
+        Self { stream, bytes: split.slot_bytes, slots: [None, None] }
+    }
+
+    /// The first `bytes` of the slot for a thread's `turn`-th piece.
+    fn get(&mut self, turn: usize, bytes: usize) -> Result<Span<'_>> {
+        let slot = match &mut self.slots[turn % 2] {
+            Some(slot) => slot,
+            empty => empty.insert(self.stream.device().alloc_pinned(self.bytes)?),
+        };
+        Ok(slot.span().part(0..bytes))
+    }
+}
+
+/// Returns when the last piece is in a slot. The stream carries on from there.
+pub(super) fn upload(stream: &Stream, bytes: &[u8], to: Span<'_>) -> Result<()> {
+    let split = Split::new(bytes.len());
+    if split.threads > 1 {
+        stream.live("upload")?.timeline.latest().check_not_own_task()?;
+    }
+    let fencing = if bytes.len() > split.slot_bytes { Fencing::After } else { Fencing::None };
+    split.run(bytes.chunks(split.slot_bytes).zip(to.chunks::<u8>(split.slot_bytes)?), |next| {
+        let mut slots = Slots::new(stream, &split);
+        for (turn, (bytes, to)) in std::iter::from_fn(next).enumerate() {
+            let slot = slots.get(turn, bytes.len())?;
+            copy_bytes(bytes, &mut WriteGuard::<u8>::discarding(slot)?);
+            stream.copy_span(slot, to, fencing)?;
+        }
+        Ok(())
+    })
+}
+
+fn copy_bytes(from: &[u8], to: &mut [u8]) {
+    // SAFETY: both are valid for the length.
+    unsafe {
+        copy_raw(from.as_ptr(), to.as_mut_ptr(), from.len().min(to.len()), tune("UP_NT", 0) == 1)
+    }
+}
+
+unsafe fn copy_raw(from: *const u8, to: *mut u8, len: usize, streaming: bool) {
+    use std::arch::x86_64::*;
+    unsafe {
+        if !streaming || len < 4096 {
+            return std::ptr::copy_nonoverlapping(from, to, len);
+        }
+        let head = to.align_offset(64);
+        std::ptr::copy_nonoverlapping(from, to, head);
+        let body = (len - head) & !63;
+        for offset in (head..head + body).step_by(16) {
+            _mm_stream_si128(to.add(offset).cast(), _mm_loadu_si128(from.add(offset).cast()));
+        }
+        _mm_sfence();
+        std::ptr::copy_nonoverlapping(
+            from.add(head + body),
+            to.add(head + body),
+            len - head - body,
+        );
+    }
+}
+
+/// Writes all of `room`, unless it returns an error.
+pub(super) fn download(
+    stream: &Stream,
+    from: Span<'_>,
+    room: &mut [MaybeUninit<u8>],
+) -> Result<()> {
+    stream.live("download")?.timeline.latest().check_not_own_task()?;
+    let split = Split::new(room.len());
+    let drain = |slot: Span<'_>, room: &mut [MaybeUninit<u8>]| {
+        let bytes = crate::DeviceView::<u8>::new(slot).read()?;
+        // SAFETY: the slot was cut to the size of the room, and the two are different memory.
+        unsafe {
+            copy_raw(bytes.as_ptr(), room.as_mut_ptr().cast(), room.len(), tune("DOWN_NT", 0) == 1)
+        };
+        Ok(())
+    };
+    if room.len() <= split.slot_bytes {
+        let mut slots = Slots::new(stream, &split);
+        let slot = slots.get(0, room.len())?;
+        stream.copy_span(from, slot, Fencing::None)?;
+        stream.synchronize()?;
+        return drain(slot, room);
+    }
+    split.run(from.chunks::<u8>(split.slot_bytes)?.zip(room.chunks_mut(split.slot_bytes)), |next| {
+        let mut slots = Slots::new(stream, &split);
+        let mut in_flight: Option<&mut [MaybeUninit<u8>]> = None;
+        for turn in 0.. {
+            let piece = next();
+            if let Some((from, _)) = &piece {
+                stream.copy_span(*from, slots.get(turn, from.bytes)?, Fencing::After)?;
+            }
+            if let Some(room) = in_flight {
+                drain(slots.get(turn + 1, room.len())?, room)?;
+            }
+            let Some((_, room)) = piece else { break };
+            in_flight = Some(room);
+        }
+        Ok(())
+    })
+}
+
+/// Asks for huge pages behind a large new vector, whose page faults would cost more than the copy.
+pub(super) fn prefer_huge_pages(room: &mut [MaybeUninit<u8>]) {
+    const HUGE_PAGE: usize = 2 * MIB;
+    let skipped = room.as_ptr().align_offset(HUGE_PAGE);
+    let bytes = room.len().saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if bytes > 0 {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range lies within the room, and the advice does not change its contents.
+        unsafe {
+            libc::madvise(room.as_mut_ptr().add(skipped).cast(), bytes, libc::MADV_HUGEPAGE);
+        }
+    }
+}

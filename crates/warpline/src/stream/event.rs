@@ -1,0 +1,214 @@
+//! Points in a stream, and ways to wait for them: blocking, on another stream, by callback, or as
+//! a future.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use super::ordering::{self, Fencing};
+use super::timeline::{Mark, Marks};
+use crate::device::DeviceState;
+use crate::error::{Result, bail};
+use crate::process::{self, Guarded};
+use crate::sync::Mutex;
+use crate::{Stream, backend};
+
+/// All the work that had been submitted to a stream at one moment.
+///
+/// Order between streams is automatic, so events are for timing, for the host, and for memory
+/// that warpline does not track. An event can be awaited under any executor.
+///
+/// ```
+/// let stream = warpline::Device::best()?.new_stream()?;
+/// let start = stream.timed_event()?;
+/// let _buffer = stream.zeros::<f32>(1 << 20)?;
+/// let time = stream.timed_event()?.elapsed_since(&start)?;
+/// println!("the fill took {time:?}");
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Event {
+    device: &'static DeviceState,
+    mark: Mark,
+    timer: Option<Arc<Guarded<Box<dyn backend::Event>>>>,
+}
+
+impl Stream {
+    /// An event for the work submitted so far.
+    ///
+    /// # Errors
+    /// If the device can no longer be used, or the stream is recording.
+    pub fn event(&self) -> Result<Event> {
+        let mark = self.live("event")?.timeline.latest();
+        mark.fence()?;
+        Ok(Event { device: self.state(), mark, timer: None })
+    }
+
+    /// As [`event`](Self::event), and it also notes the time, which costs about a microsecond.
+    ///
+    /// # Errors
+    /// As [`event`](Self::event).
+    pub fn timed_event(&self) -> Result<Event> {
+        let (device, timeline) = (self.state(), self.live("timed_event")?.timeline);
+        let mut timer = Guarded::new(device.health.call(|| device.backend.new_event(true))?);
+        let mark = ordering::submit(
+            timeline,
+            Fencing::After,
+            |_| Ok(()),
+            |queue, _| queue.record(&mut **timer),
+        )?;
+        Ok(Event { device, mark, timer: Some(Arc::new(timer)) })
+    }
+
+    /// Makes later work on this stream wait for an event of any stream or device.
+    ///
+    /// # Errors
+    /// As [`event`](Self::event).
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        let timeline = self.live("wait")?.timeline;
+        if !event.device.is(self.state()) {
+            let event = event.clone();
+            return self.run_on_host(&[], Box::new(move || event.synchronize()));
+        }
+        let declare = |attempt: &mut ordering::Attempt<'_>| {
+            attempt.after(event.mark);
+            Ok(())
+        };
+        ordering::submit(timeline, Fencing::None, declare, |_, _| Ok(())).map(drop)
+    }
+
+    /// Calls `callback` when the work submitted so far is complete, or has failed. The stream does
+    /// not wait for it; for that, use [`host_task`](Self::host_task).
+    ///
+    /// A device's callbacks run one at a time on a thread of warpline's, which also wakes futures.
+    /// They may use any part of warpline, but must not wait for another callback or a future.
+    ///
+    /// # Errors
+    /// As [`event`](Self::event).
+    pub fn on_complete(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
+        self.live("on_complete")?;
+        self.event()?.notify(callback);
+        Ok(())
+    }
+}
+
+impl Event {
+    /// Whether its work is complete. It does not block.
+    ///
+    /// # Errors
+    /// If the device can no longer be used.
+    pub fn is_complete(&self) -> Result<bool> {
+        self.mark.poll()
+    }
+
+    /// Waits for its work.
+    ///
+    /// # Errors
+    /// As [`Stream::synchronize`].
+    pub fn synchronize(&self) -> Result<()> {
+        self.mark.wait()?;
+        self.mark.outcome()
+    }
+
+    /// Waits for both events, and gives the device's time from `start` to this one. It is zero if
+    /// `start` came later.
+    ///
+    /// # Errors
+    /// Unless both come from [`Stream::timed_event`] on one device.
+    pub fn elapsed_since(&self, start: &Event) -> Result<Duration> {
+        let (Some(end_timer), Some(start_timer)) = (&self.timer, &start.timer) else {
+            bail!(InvalidInput, "only events from `timed_event` can be timed");
+        };
+        if !self.device.is(start.device) {
+            bail!(
+                WrongDevice,
+                "one event is on {}, the other on {}",
+                start.device.summary,
+                self.device.summary
+            );
+        }
+        start.synchronize()?;
+        self.synchronize()?;
+        self.device.health.call(|| end_timer.elapsed_since(&****start_timer))
+    }
+
+    fn notify(&self, callback: impl FnOnce(Result<()>) + Send + 'static) {
+        let mark = self.mark;
+        let notices = &self.device.notices;
+        notices.after(Marks::from_slice(&[mark]), move |done| {
+            callback(done.and_then(|()| mark.outcome()))
+        });
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "Event({} of stream {} on {})",
+            self.mark.number,
+            self.mark.stream(),
+            self.device.summary.id
+        )
+    }
+}
+
+impl IntoFuture for Event {
+    type Output = Result<()>;
+    type IntoFuture = Completion;
+
+    fn into_future(self) -> Completion {
+        Completion { event: self, waiter: None }
+    }
+}
+
+/// The future that an [`Event`] turns into. It needs no particular executor.
+#[must_use = "a future does nothing until it is awaited"]
+pub struct Completion {
+    event: Event,
+    waiter: Option<Arc<Mutex<Waiter>>>,
+}
+
+/// A failure is left for `poll` to collect, so that a future that is dropped does not swallow it.
+struct Waiter {
+    done: Option<Result<()>>,
+    waker: Waker,
+}
+
+impl Future for Completion {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        process::check()?;
+        let Event { device, mark, .. } = self.event;
+        if let Some(waiter) = &self.waiter {
+            let mut waiter = waiter.lock();
+            waiter.waker.clone_from(context.waker());
+            let done = waiter.done.clone();
+            drop(waiter);
+            return done
+                .map_or(Poll::Pending, |done| Poll::Ready(done.and_then(|()| mark.outcome())));
+        }
+        if mark.poll()? {
+            return Poll::Ready(mark.outcome());
+        }
+        let waiter = Arc::new(Mutex::new(Waiter { done: None, waker: context.waker().clone() }));
+        self.waiter = Some(waiter.clone());
+        device.notices.after(Marks::from_slice(&[mark]), move |done| {
+            let mut waiter = waiter.lock();
+            waiter.done = Some(done);
+            let waker = waiter.waker.clone();
+            drop(waiter);
+            waker.wake();
+        });
+        Poll::Pending
+    }
+}
+
+impl fmt::Debug for Completion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Completion({:?})", self.event)
+    }
+}

@@ -1,0 +1,188 @@
+//! Graphs: a recorded list of commands, replayed as one submission.
+
+mod dot;
+mod edges;
+mod node;
+mod plan;
+
+use std::fmt;
+
+use super::handle::Sink;
+use crate::device::DeviceState;
+use crate::error::{Result, bail, error};
+use crate::memory::Span;
+use crate::process::Guarded;
+use crate::sync::Mutex;
+use crate::{Arguments, DeviceSlice, KernelParameters, Operand, Stream};
+use node::Node;
+pub(super) use node::Recording;
+use plan::Plan;
+
+/// Recorded work that can be replayed on any stream of its device at the cost of about one launch.
+///
+/// Commands that share no memory may run at the same time. A graph keeps its buffers, its kernels
+/// and copies of the host data that it uploads, so all of those may be dropped.
+///
+/// A graph holds the buffers that it was given, not the variables: swapping two variables while
+/// recording does not swap anything at replay. Record a ping-pong loop with an even number of
+/// steps, or each replay will start again from the same buffer.
+///
+/// ```
+/// let stream = warpline::Device::best()?.new_stream()?;
+/// let mut input = stream.zeros::<u8>(2)?;
+/// let mut output = stream.zeros::<u8>(2)?;
+/// let graph = stream.record(|stream| stream.copy(&input, &mut output))?;
+/// stream.fill(&mut input, 5)?;
+/// stream.replay(&graph)?;
+/// assert_eq!(stream.download(&output)?, [5, 5]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+pub struct Graph {
+    device: &'static DeviceState,
+    nodes: Guarded<Vec<Node>>,
+    /// Taken before a lane. It makes replays of one graph take turns.
+    plan: Guarded<Mutex<Plan>>,
+}
+
+impl Stream {
+    /// Records what `work` submits to the stream that it is given. Nothing runs, and this stream
+    /// stays usable throughout.
+    ///
+    /// Launches, copies, fills, uploads, allocations and replays can be recorded, and on CUDA
+    /// [`submit_raw`](Self::submit_raw). Whatever involves the host at replay cannot: downloads
+    /// (copy to a [`PinnedBuffer`](crate::PinnedBuffer) instead), host tasks, events and waits.
+    ///
+    /// # Errors
+    /// What `work` returns, or the driver's refusal of the graph.
+    pub fn record(&self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
+        let device = self.state();
+        device.health.check()?;
+        let recording = Recording::new();
+        let ending = recording.ending();
+        work(&Stream::with_sink(self.device(), Sink::Recording(recording)))?;
+        device.health.check()?;
+        let nodes = ending.finish();
+        let plan = Plan::new(device, &nodes)?;
+        Ok(Graph { device, nodes: Guarded::new(nodes), plan: Guarded::new(Mutex::new(plan)) })
+    }
+
+    /// Submits a graph's work as one command. It is also ordered after the graph's last replay.
+    ///
+    /// # Errors
+    /// If the graph is on another device, or the host holds a guard that conflicts with it.
+    pub fn replay(&self, graph: &Graph) -> Result<()> {
+        let device = self.state();
+        if !graph.device.is(device) {
+            bail!(
+                WrongDevice,
+                "the graph is on {}, but the stream is on {}",
+                graph.device.summary,
+                device.summary
+            );
+        }
+        device.health.check()?;
+        match self.sink() {
+            Sink::Live(live) => graph.plan.lock().replay(&graph.nodes, live.timeline),
+            Sink::Recording(recording) => recording.extend(graph.nodes.iter().cloned()),
+        }
+    }
+}
+
+impl Graph {
+    /// The number of launches that were recorded.
+    pub fn launch_count(&self) -> usize {
+        self.nodes.iter().filter(|node| node.operation.launch().is_some()).count()
+    }
+
+    /// Gives new arguments to a launch, counted from 0 in the order of recording. Replays that
+    /// have been submitted keep the old ones.
+    ///
+    /// # Errors
+    /// As [`Stream::launch`], or if there is no such launch. The graph is then unchanged.
+    ///
+    /// # Safety
+    /// As [`Stream::launch`], for every later replay.
+    pub unsafe fn set_arguments(
+        &mut self,
+        launch: usize,
+        parameters: impl KernelParameters,
+    ) -> Result<()> {
+        self.device.health.check()?;
+        let nodes = self.nodes.iter().enumerate();
+        let mut launches =
+            nodes.filter_map(|(index, node)| Some((index, node.operation.launch()?)));
+        let (index, old) = launches.nth(launch).ok_or_else(|| {
+            error!(
+                InvalidInput,
+                "there is no launch {launch}: the graph has {}",
+                self.launch_count()
+            )
+        })?;
+        let mut arguments = Arguments::new();
+        parameters.add_to(&mut arguments);
+        let (operation, uses) = old.kernel.bind(old.shape, &mut arguments)?;
+        let node = Node::new(operation, uses);
+        self.change(vec![(index, node)])
+    }
+
+    /// Makes every command that uses `old`, or a part of it, use `new` instead. Replays that have
+    /// been submitted keep the old memory.
+    ///
+    /// # Errors
+    /// If the lengths differ; if the graph does not use `old`, uses it as part of a wider range,
+    /// or holds its raw address; if `new` is read-only and the graph writes it; or if `new` is
+    /// misaligned for a kernel or overlaps another operand of a command. The graph is then
+    /// unchanged.
+    ///
+    /// # Safety
+    /// Each launch that is changed keeps the promise of [`Stream::launch`].
+    pub unsafe fn replace<O: Operand>(
+        &mut self,
+        old: impl DeviceSlice<Element = O::Element>,
+        new: O,
+    ) -> Result<()> {
+        self.device.health.check()?;
+        let (old, new): (Span<'_>, _) = (old.as_view().span(), new.into_use());
+        new.span.check_device(self.device)?;
+        if old.bytes != new.span.bytes {
+            let (old, new) = (old.len::<O::Element>(), new.span.len::<O::Element>());
+            bail!(InvalidInput, "{old} elements cannot be replaced by {new}");
+        }
+        let mut changes = Vec::new();
+        for (index, node) in self.nodes.iter().enumerate() {
+            changes.extend(node.replaced(old, new)?.map(|node| (index, node)));
+        }
+        if changes.is_empty() && old.bytes > 0 {
+            bail!(InvalidInput, "the graph does not use the memory that is to be replaced");
+        }
+        self.change(changes)
+    }
+
+    /// The commands and their dependencies in Graphviz's DOT language.
+    pub fn to_dot(&self) -> String {
+        dot::render(&self.nodes)
+    }
+
+    /// Swaps in the nodes, or leaves all as it was.
+    fn change(&mut self, mut changes: Vec<(usize, Node)>) -> Result<()> {
+        let mut swap = |nodes: &mut [Node]| {
+            let swapped = changes.iter_mut().map(|(index, node)| {
+                std::mem::swap(&mut nodes[*index], node);
+                *index
+            });
+            swapped.collect::<Vec<usize>>()
+        };
+        let changed = swap(&mut self.nodes);
+        let updated = self.plan.get_mut().update(&self.nodes, &changed);
+        if updated.is_err() {
+            swap(&mut self.nodes);
+        }
+        updated
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Graph({} commands on {})", self.nodes.len(), self.device.summary.id)
+    }
+}

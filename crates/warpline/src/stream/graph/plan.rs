@@ -1,0 +1,181 @@
+//! What a graph's nodes are turned into for replay: the driver's graph, if the back end has such a
+//! thing, and the merged ranges to declare.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::edges;
+use super::node::Node;
+use crate::Module;
+use crate::backend::{Command, Executable, GraphNode};
+use crate::device::DeviceState;
+use crate::error::Result;
+use crate::memory::Lease;
+use crate::stream::command::Scratch;
+use crate::stream::ordering::{self, Access, Claim, Fencing};
+use crate::stream::{Mark, Timeline, Use};
+
+pub(super) struct Plan {
+    device: &'static DeviceState,
+    /// The nodes that are not empty. `edges` and the executable count in this list.
+    active: Vec<usize>,
+    edges: Vec<Vec<usize>>,
+    executable: Option<Box<dyn Executable>>,
+    allocations: Vec<(Lease, Vec<Access>)>,
+    modules: Vec<Module>,
+    /// How many globals the modules had handed out when the edges were derived. `None` if the
+    /// executable does not match the nodes.
+    globals: Option<usize>,
+    claim: Option<(&'static Timeline, Arc<Claim>)>,
+    last_replay: Option<Mark>,
+}
+
+impl Plan {
+    pub fn new(device: &'static DeviceState, nodes: &[Node]) -> Result<Self> {
+        let mut modules: Vec<Module> = Vec::new();
+        for launch in nodes.iter().filter_map(|node| node.operation.launch()) {
+            if !modules.iter().any(|known| known.is(launch.kernel.module())) {
+                modules.push(launch.kernel.module().clone());
+            }
+        }
+        let mut plan = Self {
+            device,
+            active: (0..nodes.len()).filter(|&index| !nodes[index].is_empty()).collect(),
+            edges: Vec::new(),
+            executable: None,
+            allocations: Vec::new(),
+            modules,
+            globals: None,
+            claim: None,
+            last_replay: None,
+        };
+        plan.update(nodes, &[])?;
+        Ok(plan)
+    }
+
+    fn globals_now(&self) -> Option<usize> {
+        Some(self.modules.iter().map(Module::global_count).sum())
+    }
+
+    /// Follows a change of operands. The executable is patched if the edges stay as they are.
+    pub fn update(&mut self, nodes: &[Node], changed: &[usize]) -> Result<()> {
+        let globals = self.globals_now();
+        let was_current = self.globals.take().is_some();
+        let active: Vec<&Node> = self.active.iter().map(|&index| &nodes[index]).collect();
+        let edges = edges::derive(&active);
+        if !(was_current && edges == self.edges && self.patch(nodes, changed)) {
+            let executable = build(self.device, &active, &edges)?;
+            self.retire_executable();
+            self.executable = executable;
+        }
+        self.edges = edges;
+        self.allocations = merged_ranges(&active);
+        self.claim = None;
+        self.globals = globals;
+        Ok(())
+    }
+
+    fn patch(&mut self, nodes: &[Node], changed: &[usize]) -> bool {
+        let Some(executable) = &mut self.executable else { return true };
+        changed.iter().all(|index| {
+            let Ok(position) = self.active.binary_search(index) else { return true };
+            let (node, mut scratch) = (&nodes[*index], Scratch::default());
+            let command = node.operation.lower(&node.uses(), &mut scratch);
+            // SAFETY: the node was validated, and the graph keeps what it uses.
+            self.device.health.call(|| unsafe { executable.update(position, &command) }).is_ok()
+        })
+    }
+
+    fn retire_executable(&mut self) {
+        if let Some(executable) = self.executable.take() {
+            self.device.releases.drop_after(self.last_replay.into_iter().collect(), executable);
+        }
+    }
+
+    pub fn replay(&mut self, nodes: &[Node], timeline: &'static Timeline) -> Result<()> {
+        if self.globals != self.globals_now() {
+            self.update(nodes, &[])?;
+        }
+        if self.active.is_empty() {
+            return Ok(());
+        }
+        let claim = match &mut self.claim {
+            Some((claimed, claim)) if std::ptr::eq(*claimed, timeline) => &*claim,
+            other => &other.insert((timeline, Claim::new(self.allocations.len()))).1,
+        };
+        let (previous, last_replay) = (self.last_replay, &mut self.last_replay);
+        ordering::submit(
+            timeline,
+            Fencing::None,
+            |attempt| {
+                previous.map(|previous| attempt.after(previous));
+                self.modules.iter().try_for_each(|module| module.declare_globals(attempt))?;
+                attempt.uses_claimed(claim, |index| {
+                    let (block, accesses) = &self.allocations[index];
+                    (&block.tracker, accesses)
+                })
+            },
+            |queue, mark| {
+                *last_replay = Some(mark);
+                // SAFETY: the nodes were validated, and all their ranges have just been stamped.
+                let enqueue =
+                    |command: &Command<'_>| unsafe { queue.enqueue(command, mark.number) };
+                if let Some(executable) = &self.executable {
+                    return enqueue(&Command::Replay(&**executable));
+                }
+                self.active.iter().map(|&index| &nodes[index]).try_for_each(|node| {
+                    enqueue(&node.operation.lower(&node.uses(), &mut Scratch::default()))
+                })
+            },
+        )
+        .map(drop)
+    }
+}
+
+impl Drop for Plan {
+    fn drop(&mut self) {
+        self.retire_executable();
+    }
+}
+
+fn build(
+    device: &DeviceState,
+    nodes: &[&Node],
+    edges: &[Vec<usize>],
+) -> Result<Option<Box<dyn Executable>>> {
+    if nodes.is_empty() {
+        return Ok(None);
+    }
+    let mut scratch: Vec<Scratch<'_>> = nodes.iter().map(|_| Scratch::default()).collect();
+    let lowered: Vec<GraphNode<'_>> = (nodes.iter().zip(&mut scratch).zip(edges))
+        .map(|((node, scratch), after)| GraphNode {
+            command: node.operation.lower(&node.uses(), scratch),
+            after,
+        })
+        .collect();
+    // SAFETY: the nodes were validated, and the graph keeps what they use.
+    device.health.call(|| unsafe { device.backend.build_graph(&lowered) })
+}
+
+/// For each allocation, the ranges that are read and the ranges that are written.
+fn merged_ranges(nodes: &[&Node]) -> Vec<(Lease, Vec<Access>)> {
+    let mut allocations: HashMap<usize, (Lease, Vec<Access>)> = HashMap::new();
+    for Use { span, writes } in nodes.iter().flat_map(|node| node.uses()) {
+        if let Some(block) = span.block.filter(|_| span.bytes > 0) {
+            let (_, accesses) =
+                allocations.entry(block.key()).or_insert_with(|| (block.clone(), Vec::new()));
+            accesses.push(block.access(span.start, span.bytes, writes));
+        }
+    }
+    for (_, accesses) in allocations.values_mut() {
+        accesses.sort_unstable_by_key(|access| (access.writes, access.start));
+        accesses.dedup_by(|next, kept| {
+            let joins = next.writes == kept.writes && next.start <= kept.end;
+            if joins {
+                kept.end = kept.end.max(next.end);
+            }
+            joins
+        });
+    }
+    allocations.into_values().collect()
+}

@@ -1,0 +1,225 @@
+//! The public stream, and the door through which every command is submitted or recorded.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::command::{Operation, Scratch, Use};
+use super::graph::Recording;
+use super::host_task::TaskRunner;
+use super::ordering::{self, Fencing};
+use super::timeline::{Marks, Timeline};
+use crate::Device;
+use crate::backend::{Command, Queue};
+use crate::device::{ATTEMPTS, DeviceState};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::process::{self, Guarded};
+
+/// A queue of work on one device, which runs in the order that it was submitted.
+///
+/// Work on different streams may overlap, except where it shares memory: a command waits for the
+/// earlier commands of any stream that write what it uses, or use what it writes.
+///
+/// Clones are the same stream. Dropping the last one does not wait, and cancels nothing.
+///
+/// ```
+/// let device = warpline::Device::best()?;
+/// let (producer, consumer) = (device.new_stream()?, device.new_stream()?);
+/// let mut buffer = producer.alloc::<u32>(2)?;
+/// producer.fill(&mut buffer, 7)?;
+/// assert_eq!(consumer.download(&buffer)?, [7, 7]); // ordered after the fill
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Stream(Arc<Guarded<Inner>>);
+
+struct Inner {
+    device: Device,
+    sink: Sink,
+}
+
+pub(super) enum Sink {
+    Live(Live),
+    Recording(Recording),
+}
+
+pub(crate) struct Live {
+    device: &'static DeviceState,
+    pub timeline: &'static Timeline,
+    pub(super) tasks: TaskRunner,
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        let (device, timeline) = (self.device, self.timeline);
+        device.releases.after(Marks::from_slice(&[timeline.latest()]), move |done| {
+            if done.is_ok() {
+                timeline.detach();
+                device.return_timeline(timeline);
+            }
+        });
+    }
+}
+
+impl Stream {
+    pub(crate) fn new(device: &Device) -> Result<Self> {
+        Self::with_queue(device, |report| device.state.backend.new_queue(report))
+    }
+
+    /// A stream over the queue that `open` makes.
+    pub(crate) fn with_queue(
+        device: &Device,
+        open: impl FnOnce(crate::backend::Reporter) -> Result<Arc<dyn Queue>>,
+    ) -> Result<Self> {
+        let state = device.state;
+        state.health.check()?;
+        let timeline = state.take_timeline();
+        let report = Box::new(|number, error| state.health.report(timeline.index(), number, error));
+        let queue =
+            state.health.note(open(report)).inspect_err(|_| state.return_timeline(timeline))?;
+        timeline.attach(queue);
+        Ok(Self::with_sink(
+            device,
+            Sink::Live(Live { device: state, timeline, tasks: TaskRunner::default() }),
+        ))
+    }
+
+    pub(super) fn with_sink(device: &Device, sink: Sink) -> Self {
+        Self(Arc::new(Guarded::new(Inner { device: device.clone(), sink })))
+    }
+
+    /// The device that it runs on.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// Whether this is the stream that [`record`](Self::record) hands to its closure.
+    #[inline]
+    pub fn is_recording(&self) -> bool {
+        matches!(self.sink(), Sink::Recording(_))
+    }
+
+    /// Waits for all work that has been submitted.
+    ///
+    /// # Errors
+    /// After a fatal fault. Also, once, if a launch or host task failed on this stream or on one
+    /// that it waited for.
+    pub fn synchronize(&self) -> Result<()> {
+        self.live("synchronize")?.timeline.synchronize()?.outcome()
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> &'static DeviceState {
+        self.0.device.state
+    }
+
+    #[inline]
+    pub(super) fn sink(&self) -> &Sink {
+        &self.0.sink
+    }
+
+    #[inline]
+    pub(crate) fn timeline(&self) -> Option<&'static Timeline> {
+        match self.sink() {
+            Sink::Live(live) => Some(live.timeline),
+            Sink::Recording(_) => None,
+        }
+    }
+
+    /// For a `call` that a graph cannot hold.
+    #[inline]
+    pub(crate) fn live(&self, call: &str) -> Result<&Live> {
+        self.state().health.check()?;
+        match self.sink() {
+            Sink::Live(live) => Ok(live),
+            Sink::Recording(_) => Err(error!(
+                Unsupported,
+                "`{call}` cannot be recorded in a graph: call it on a real stream, before or after a replay"
+            )),
+        }
+    }
+
+    /// Submits or records a validated command.
+    ///
+    /// # Safety
+    /// The uses belong to this device and fit the operation, which touches nothing else.
+    #[inline]
+    pub(crate) unsafe fn submit(
+        &self,
+        operation: Operation<'_>,
+        uses: &[Use<'_>],
+        fencing: Fencing,
+    ) -> Result<()> {
+        let timeline = match self.sink() {
+            Sink::Live(live) => live.timeline,
+            Sink::Recording(recording) => return recording.push(self.state(), operation, uses),
+        };
+        if operation.is_empty(uses) {
+            return self.state().health.check();
+        }
+        let mut scratch = Scratch::default();
+        let command = operation.lower(uses, &mut scratch);
+        let module = operation.launch().map(|launch| launch.kernel.module());
+        ordering::submit(
+            timeline,
+            fencing,
+            |attempt| {
+                module.map_or(Ok(()), |module| module.declare_globals(attempt))?;
+                Use::declare(uses, attempt)
+            },
+            // SAFETY: the caller validated the command, and its stamps keep its memory alive.
+            |queue, mark| unsafe { queue.enqueue(&command, mark.number) },
+        )
+        .map(drop)
+    }
+}
+
+impl Live {
+    /// Whether all work is known to be complete.
+    pub fn is_idle(&self) -> bool {
+        self.timeline.latest().is_known_complete()
+    }
+
+    /// Runs a copy between `used` and borrowed host memory. Whatever goes wrong, it returns only
+    /// when the device has let go of that memory, or is dead.
+    ///
+    /// # Safety
+    /// The command is valid, and touches only `used` and memory that the caller has borrowed.
+    pub unsafe fn run_borrowing(&self, command: &Command<'_>, used: Use<'_>) -> Result<()> {
+        self.timeline.latest().check_not_own_task()?;
+        let mut reached = None;
+        let submitted = ordering::submit(
+            self.timeline,
+            Fencing::None,
+            |attempt| Use::declare(&[used], attempt),
+            |queue, mark| {
+                reached = Some((queue.clone(), mark));
+                // SAFETY: the caller's promise, and the wait below.
+                unsafe { queue.enqueue(command, mark.number) }
+            },
+        );
+        let Some((queue, mark)) = reached else { return submitted.map(drop) };
+        let mut waited = queue.synchronize();
+        for _ in 1..ATTEMPTS {
+            waited = waited.or_else(|_| queue.synchronize());
+        }
+        let fatal = |error: Error| match error.kind() {
+            ErrorKind::DeviceFault => error,
+            _ => error!(DeviceFault, "a transfer could not be waited for: {error}"),
+        };
+        self.device.health.note(waited.map_err(fatal))?;
+        self.timeline.complete(mark.number);
+        submitted?;
+        process::check()?;
+        mark.outcome()
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.timeline() {
+            Some(timeline) => write!(f, "Stream({} on {})", timeline.index(), self.device().id()),
+            None => write!(f, "Stream(recording on {})", self.device().id()),
+        }
+    }
+}

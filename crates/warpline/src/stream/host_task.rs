@@ -1,0 +1,136 @@
+//! Host code as a step of a stream. The queue stops at a gate, a thread of the stream's own runs
+//! the task, and the gate opens. No user code ever runs on a driver's thread.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Sender, channel};
+
+use super::command::Use;
+use super::operands::{Lend, Operands, gather};
+use super::ordering::{self, Fencing};
+use super::timeline::Mark;
+use crate::Stream;
+use crate::backend::Gate;
+use crate::error::{Result, error};
+use crate::process::{self, Guarded};
+use crate::sync::Mutex;
+
+type Task = Box<dyn FnOnce() -> Result<()> + Send>;
+
+struct Job {
+    gate: Guarded<Box<dyn Gate>>,
+    mark: Mark,
+    task: Task,
+}
+
+/// The way to a stream's task thread, which starts at the first task and ends with the stream.
+#[derive(Default)]
+pub(super) struct TaskRunner(Mutex<Option<Sender<Job>>>);
+
+impl TaskRunner {
+    fn sender(&self) -> Result<Sender<Job>> {
+        let mut slot = self.0.lock();
+        if let Some(sender) = &*slot {
+            return Ok(sender.clone());
+        }
+        let (sender, jobs) = channel::<Job>();
+        std::thread::Builder::new()
+            .name("warpline-task".to_owned())
+            .spawn(move || jobs.into_iter().for_each(Job::run))
+            .map_err(|cause| {
+                error!(OutOfMemory, "cannot start a thread for host tasks: {cause}")
+            })?;
+        Ok(slot.insert(sender).clone())
+    }
+}
+
+impl Job {
+    fn run(self) {
+        let Self { gate, mark, task } = self;
+        let health = mark.timeline.health();
+        mark.enter_host_task();
+        let reached = health.call(|| gate.wait_until_reached(&|| health.check().is_err()));
+        let step = move || {
+            reached?;
+            health.check()?;
+            task()
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+            Err(error!(TaskFailed, "a host task panicked: {text}"))
+        });
+        if let Err(error) = outcome {
+            // A fault of another device, met while waiting for its event, is not fatal to this one.
+            health.report(mark.stream(), mark.number, error!(TaskFailed, "{error}"));
+        }
+        process::before_exit(|| drop(gate));
+    }
+}
+
+impl Stream {
+    /// Runs `task` on the host as a step of this stream: after earlier work, before later work.
+    ///
+    /// `operands` is `()`, a view, or a tuple of views, of pinned memory or the CPU device's. The
+    /// task gets them in the same shape, as `&[T]` and `&mut [T]`. It runs on a thread of the
+    /// stream's own. If it panics, the next wait for the stream returns an error.
+    ///
+    /// ```
+    /// let device = warpline::Device::best()?;
+    /// let stream = device.new_stream()?;
+    /// let numbers = device.copy_to_pinned(&[1, 2, 3])?;
+    /// let mut sum = device.alloc_pinned::<i32>(1)?;
+    /// stream.host_task((&numbers, &mut sum), |(numbers, sum)| sum[0] = numbers.iter().sum())?;
+    /// assert_eq!(sum.read()?[0], 6);
+    /// # Ok::<(), warpline::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the host cannot reach an operand, one is on another device, or the stream is recording.
+    pub fn host_task<O, F>(&self, operands: O, task: F) -> Result<()>
+    where
+        O: Operands,
+        F: for<'s> FnOnce(<O::Lent as Lend>::Slices<'s>) + Send + 'static,
+    {
+        fn bind<L: Lend>(
+            lent: L,
+            task: impl for<'s> FnOnce(L::Slices<'s>) + Send + 'static,
+        ) -> Task {
+            Box::new(move || {
+                // SAFETY: the operands are host memory that does not clash, and the task runs
+                // only behind its gate, where their stamps keep them alive and everyone else out.
+                task(unsafe { lent.into_slices() });
+                Ok(())
+            })
+        }
+        let (lent, uses) = gather(self, operands)?;
+        uses.iter().try_for_each(|used| used.span.host::<u8>().map(drop))?;
+        if let Some((first, second)) = Use::first_clash(&uses) {
+            let (first, second) = (first + 1, second + 1);
+            return Err(error!(
+                InvalidInput,
+                "operands {first} and {second} of a host task overlap"
+            ));
+        }
+        self.run_on_host(&uses, bind(lent, task))
+    }
+
+    pub(super) fn run_on_host(&self, uses: &[Use<'_>], task: Task) -> Result<()> {
+        let live = self.live("host_task")?;
+        let sender = live.tasks.sender()?;
+        // Taken only once the gate stands, so that a refused task is not dropped under the lane.
+        let mut task = Some(task);
+        ordering::submit(
+            live.timeline,
+            Fencing::Before,
+            |attempt| Use::declare(uses, attempt),
+            |queue, mark| {
+                let gate = Guarded::new(queue.gate()?);
+                let sent = task.take().map(|task| sender.send(Job { gate, mark, task }));
+                sent.transpose()
+                    .map(drop)
+                    .map_err(|_| error!(TaskFailed, "the host task thread has ended"))
+            },
+        )
+        .map(drop)
+    }
+}

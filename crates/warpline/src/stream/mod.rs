@@ -1,0 +1,23 @@
+//! Streams: the one path that all work takes, the order between streams, events and graphs.
+
+mod command;
+mod event;
+mod graph;
+mod handle;
+mod host_task;
+mod operands;
+mod ordering;
+mod raw;
+mod timeline;
+
+// `ordering` and `timeline` take their locks from here, so that the model can swap in loom's.
+use crate::sync;
+
+pub(crate) use command::{Operation, Scratch, Use};
+pub use event::{Completion, Event};
+pub use graph::Graph;
+pub use handle::Stream;
+pub use operands::{Operand, Operands};
+pub(crate) use ordering::{Access, Attempt, Fencing, Tracker};
+pub use raw::{RawStream, RawView};
+pub(crate) use timeline::{Mark, Marks, Timeline};

@@ -1,0 +1,410 @@
+//! Why a submission waits.
+//!
+//! Each allocation has a [`Tracker`] of *stamps*: which submission last wrote or read which range.
+//! [`submit`] makes a stream wait for the stamps of other streams that conflict with a command,
+//! stamps the command's own ranges and enqueues it, as one step.
+//!
+//! Invariant: a stamp is removed only when it is complete, or when a newer stamp covers its range
+//! and cannot complete before it.
+//!
+//! Lock order: one lane, then one tracker, then one claim. No tracker is held over a driver call,
+//! and no lane is held while another is taken: a submission that has to wait gives up its number
+//! and its lane, fetches the fences, and starts again.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::sync::{Mutex, MutexGuard};
+use super::timeline::{Lane, Mark, Marks, Timeline};
+use crate::backend::Queue;
+use crate::error::{Error, Result, error};
+
+/// A stream that nobody waits for records a fence this often, so that its stamps expire.
+const FENCE_INTERVAL: u64 = 256;
+
+/// Past this many stamps, an allocation merges a stream's oldest ones.
+const MAX_STAMPS: usize = 16;
+
+/// For this many uses after it was last waited for, an allocation gets a fence right after each.
+/// A fence recorded only on demand would also cover whatever its stream has enqueued since.
+const CROSSING_USES: u8 = 8;
+
+/// A range of bytes in one allocation, and whether it is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Access {
+    pub start: usize,
+    pub end: usize,
+    pub writes: bool,
+}
+
+impl Access {
+    pub const fn whole(writes: bool) -> Self {
+        Self { start: 0, end: usize::MAX, writes }
+    }
+
+    #[inline]
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        (self.writes || other.writes) && self.start < other.end && other.start < self.end
+    }
+
+    #[inline]
+    pub fn contains(&self, other: &Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Stamp {
+    access: Access,
+    mark: Mark,
+}
+
+/// The pending uses of one allocation.
+pub(crate) struct Tracker(Mutex<Uses>);
+
+#[derive(Default)]
+struct Uses {
+    /// Oldest first.
+    stamps: SmallVec<[Stamp; 4]>,
+    guards: Vec<Access>,
+    crossing: u8,
+    claimed: Option<Claimed>,
+}
+
+impl Uses {
+    /// Brings a claimed allocation's stamps up to date, and ends the claim on it.
+    #[inline]
+    fn settle(&mut self) {
+        if self.claimed.is_some() {
+            self.end_claim();
+        }
+    }
+
+    fn end_claim(&mut self) {
+        let Some(Claimed { claim, index, mark }) = self.claimed.take() else { return };
+        let mut state = claim.0.lock();
+        state.lapsed.push(index);
+        for stamp in self.stamps.iter_mut().filter(|stamp| stamp.mark.covers(&mark)) {
+            stamp.mark.number = state.number;
+        }
+    }
+
+    #[inline]
+    fn check_guards(&self, access: &Access) -> Result<()> {
+        let guard = self.guards.iter().find(|guard| guard.conflicts_with(access));
+        guard.map_or(Ok(()), |guard| Err(guarded(guard)))
+    }
+
+    #[inline]
+    fn conflicts<'a>(&'a self, access: &'a Access) -> impl Iterator<Item = Mark> + 'a {
+        self.stamps
+            .iter()
+            .filter(|stamp| stamp.access.conflicts_with(access))
+            .map(|stamp| stamp.mark)
+    }
+
+    /// Adds a stamp whose stream has waited for everything that conflicts with it.
+    #[inline]
+    fn stamp(&mut self, access: Access, mark: Mark) {
+        let supersedes = |old: &Stamp| {
+            access.contains(&old.access)
+                && (access.writes || (!old.access.writes && old.mark.is_on(mark.timeline)))
+        };
+        let stamps = &mut self.stamps[..];
+        let mut kept = 0;
+        for index in 0..stamps.len() {
+            if !supersedes(&stamps[index]) {
+                stamps[kept] = stamps[index];
+                kept += 1;
+            }
+        }
+        if kept < stamps.len() {
+            stamps[kept] = Stamp { access, mark };
+            self.stamps.truncate(kept + 1);
+        } else {
+            self.append(Stamp { access, mark });
+        }
+    }
+
+    fn append(&mut self, stamp: Stamp) {
+        self.stamps.retain(|old| !old.mark.is_known_complete());
+        if self.stamps.len() >= MAX_STAMPS {
+            self.merge_oldest();
+        }
+        self.stamps.push(stamp);
+    }
+
+    /// Replaces two stamps by one that covers both. That can add a wait, and never loses one.
+    fn merge_oldest(&mut self) {
+        for first in 0..self.stamps.len() {
+            let old = self.stamps[first];
+            let alike = |other: &&mut Stamp| {
+                other.mark.is_on(old.mark.timeline) && other.access.writes == old.access.writes
+            };
+            if let Some(next) = self.stamps[first + 1..].iter_mut().find(alike) {
+                next.access.start = next.access.start.min(old.access.start);
+                next.access.end = next.access.end.max(old.access.end);
+                next.mark.number = next.mark.number.max(old.mark.number);
+                self.stamps.remove(first);
+                return;
+            }
+        }
+    }
+}
+
+#[cold]
+fn guarded(&Access { start, end, writes }: &Access) -> Error {
+    let verb = if writes { "write" } else { "read" };
+    error!(
+        Busy,
+        "the host holds a {verb} guard on bytes {start}..{end} of this memory: drop it first"
+    )
+}
+
+impl Tracker {
+    pub fn new() -> Self {
+        Self(Mutex::new(Uses::default()))
+    }
+
+    /// All work that may still use the allocation.
+    pub fn pending(&mut self) -> Marks {
+        let uses = self.0.get_mut();
+        uses.settle();
+        uses.stamps
+            .iter()
+            .map(|stamp| stamp.mark)
+            .filter(|mark| !mark.is_known_complete())
+            .collect()
+    }
+
+    /// Prepares a freed allocation for its next owner, who inherits its stamps, and says whether
+    /// `stream` (or else the host) could write it without waiting.
+    #[inline]
+    pub fn recycle(&mut self, stream: Option<&Timeline>) -> bool {
+        let uses = self.0.get_mut();
+        uses.settle();
+        // A guard that is still listed was forgotten, and its borrow has ended.
+        uses.guards.clear();
+        let ready =
+            |mark: &Mark| stream.is_some_and(|own| mark.is_on(own)) || mark.is_known_complete();
+        uses.stamps.iter().all(|stamp| ready(&stamp.mark))
+    }
+
+    /// Notes work that used the allocation before it was tracked.
+    pub fn inherit(&self, access: Access, marks: &[Mark]) {
+        let mut uses = self.0.lock();
+        uses.settle();
+        marks.iter().for_each(|&mark| uses.append(Stamp { access, mark }));
+    }
+
+    /// Lets the host in: from now on a conflicting submission is an error. Returns the work that
+    /// the host must wait for first.
+    pub fn open_guard(&self, access: Access) -> Result<Marks> {
+        let mut uses = self.0.lock();
+        uses.settle();
+        uses.check_guards(&access)?;
+        uses.guards.push(access);
+        let marks: Marks = uses.conflicts(&access).collect();
+        if marks.iter().any(|mark| !mark.is_known_complete()) {
+            uses.crossing = CROSSING_USES;
+        }
+        Ok(marks)
+    }
+
+    pub fn close_guard(&self, access: Access) {
+        let mut uses = self.0.lock();
+        if let Some(position) = uses.guards.iter().position(|guard| *guard == access) {
+            uses.guards.swap_remove(position);
+        }
+    }
+}
+
+/// Lets a graph stamp all its allocations with one store.
+///
+/// While nobody else uses an allocation, its stamps from the last full replay stand for the
+/// claim's current number. Anyone else who comes to it first writes that number into the stamps
+/// and lists the allocation as *lapsed*, and the next replay treats just those in full.
+pub(crate) struct Claim(Mutex<ClaimState>);
+
+struct ClaimState {
+    number: u64,
+    lapsed: Vec<usize>,
+}
+
+struct Claimed {
+    claim: Arc<Claim>,
+    index: usize,
+    mark: Mark,
+}
+
+impl Claim {
+    /// A claim for replays on one stream, on `count` allocations that it does not hold yet.
+    pub fn new(count: usize) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(ClaimState { number: 0, lapsed: (0..count).collect() })))
+    }
+}
+
+/// One attempt at a submission. It stamps ranges until it finds something to wait for, and from
+/// then on only gathers what else to wait for.
+pub(crate) struct Attempt<'a> {
+    mark: Mark,
+    waited: &'a [u64],
+    blockers: Marks,
+    crossing: bool,
+}
+
+impl Attempt<'_> {
+    /// Makes the submission wait for `mark`, and says whether that needs a driver call.
+    #[inline]
+    pub fn after(&mut self, mark: Mark) -> bool {
+        let settled = mark.is_on(self.mark.timeline)
+            || self.waited.get(mark.stream()).is_some_and(|&waited| waited >= mark.number)
+            // A failure travels to other streams through `waited`, so it must be noted there.
+            || (mark.is_known_complete() && !mark.timeline.health().has_failures());
+        if !settled {
+            self.block_on(mark);
+        }
+        !settled
+    }
+
+    #[inline(never)]
+    fn block_on(&mut self, mark: Mark) {
+        self.blockers.retain(|known| !mark.covers(known));
+        if !self.blockers.iter().any(|known| known.covers(&mark)) {
+            self.blockers.push(mark);
+        }
+    }
+
+    /// Declares that the submission uses a range.
+    #[inline]
+    pub fn uses(&mut self, tracker: &Tracker, access: Access) -> Result<()> {
+        self.stamp(&mut tracker.0.lock(), &[access]).map(drop)
+    }
+
+    /// Declares that the submission uses all of a claim's allocations, which `allocation` gives.
+    pub fn uses_claimed<'t>(
+        &mut self,
+        claim: &Arc<Claim>,
+        allocation: impl Fn(usize) -> (&'t Tracker, &'t [Access]),
+    ) -> Result<()> {
+        let mut state = claim.0.lock();
+        state.number = self.mark.number;
+        let mut lapsed = std::mem::take(&mut state.lapsed);
+        drop(state);
+
+        let mut result = Ok(());
+        lapsed.retain(|&index| {
+            let (tracker, accesses) = allocation(index);
+            let mut uses = tracker.0.lock();
+            let stamped = self.stamp(&mut uses, accesses).unwrap_or_else(|error| {
+                result = Err(error);
+                false
+            });
+            if stamped {
+                uses.claimed = Some(Claimed { claim: claim.clone(), index, mark: self.mark });
+            }
+            !stamped
+        });
+        if !lapsed.is_empty() {
+            claim.0.lock().lapsed.append(&mut lapsed);
+        }
+        result
+    }
+
+    #[inline]
+    fn stamp(&mut self, uses: &mut Uses, accesses: &[Access]) -> Result<bool> {
+        uses.settle();
+        for access in accesses {
+            uses.check_guards(access)?;
+            if uses.conflicts(access).fold(false, |crossed, mark| self.after(mark) | crossed) {
+                uses.crossing = CROSSING_USES;
+            }
+        }
+        if !self.blockers.is_empty() {
+            return Ok(false);
+        }
+        accesses.iter().for_each(|access| uses.stamp(*access, self.mark));
+        if uses.crossing > 0 {
+            uses.crossing -= 1;
+            self.crossing = true;
+        }
+        Ok(true)
+    }
+}
+
+/// Where a submission needs fences, beyond those that its memory asks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fencing {
+    None,
+    /// It can wait for work that is submitted later. A late fence for earlier submissions would
+    /// land behind it and could close a cycle.
+    Before,
+    /// The host is about to wait for it, and for nothing after it.
+    After,
+}
+
+/// Orders, stamps and enqueues one submission. `declare` names what it uses, and may run again.
+///
+/// An attempt that is abandoned, or whose `enqueue` fails, remains as an empty submission. Its
+/// stamps are still true, as the stream had waited for all that they replaced.
+#[inline]
+pub(crate) fn submit(
+    timeline: &'static Timeline,
+    fencing: Fencing,
+    mut declare: impl FnMut(&mut Attempt<'_>) -> Result<()>,
+    enqueue: impl FnOnce(&Arc<dyn Queue>, Mark) -> Result<()>,
+) -> Result<Mark> {
+    let health = timeline.health();
+    let mut lane = timeline.lock()?;
+    let mut retry = false;
+    loop {
+        // On a retry the stream was fenced before its wait, and all that follows is this command.
+        let pending = lane.unfenced() > u64::from(retry);
+        if (fencing == Fencing::Before && pending) || lane.unfenced() >= FENCE_INTERVAL {
+            health.note(timeline.fence(&mut lane))?;
+        }
+        let mark = timeline.advance(&mut lane);
+        let mut attempt =
+            Attempt { mark, waited: &lane.waited, blockers: Marks::new(), crossing: false };
+        declare(&mut attempt)?;
+        if attempt.blockers.is_empty() {
+            let crossing = attempt.crossing;
+            health.note(enqueue(lane.queue()?, mark))?;
+            if crossing || fencing == Fencing::After {
+                // The command is on its way. Whoever needs the fence records it, and sees the error.
+                let _ = health.note(timeline.fence(&mut lane));
+            }
+            return Ok(mark);
+        }
+        let blockers = attempt.blockers;
+        drop(lane);
+        lane = wait_for(mark, &blockers)?;
+        retry = true;
+    }
+}
+
+/// Enqueues a wait for each of `blockers` on the stream of an `abandoned` attempt.
+#[inline(never)]
+fn wait_for(abandoned: Mark, blockers: &[Mark]) -> Result<MutexGuard<'static, Lane>> {
+    let timeline = abandoned.timeline;
+    let fences = blockers.iter().map(Mark::fence).collect::<Result<SmallVec<[_; 4]>>>()?;
+    let health = timeline.health();
+    let mut lane = timeline.lock()?;
+    // A wait can last as long as the other stream's host task, so earlier work is fenced off.
+    let only_abandoned = lane.unfenced() == 1 && timeline.latest().number == abandoned.number;
+    if !only_abandoned && fences.iter().any(Option::is_some) {
+        health.note(timeline.fence(&mut lane))?;
+    }
+    for (blocker, fence) in blockers.iter().zip(fences) {
+        if let Some(fence) = &fence {
+            health.note(lane.queue()?.wait(&*fence.event))?;
+        }
+        let stream = blocker.stream();
+        if lane.waited.len() <= stream {
+            lane.waited.resize(stream + 1, 0);
+        }
+        lane.waited[stream] = lane.waited[stream].max(fence.map_or(blocker.number, |f| f.number));
+    }
+    Ok(lane)
+}

@@ -1,0 +1,145 @@
+//! Runs a test on every device that is present.
+//!
+//! `WARPLINE_DEVICE` narrows that to one device. `WARPLINE_REQUIRE=cuda,opencl` makes an absent API
+//! a failure.
+#![allow(dead_code)] // Each test target uses a part.
+
+use std::fmt::{Debug, Display};
+use std::io::Write;
+use std::process::{Command, Output};
+use std::sync::OnceLock;
+
+use warpline::{Device, DeviceId, Error, ErrorKind, Result};
+
+const CHILD: &str = "WARPLINE_TEST_CHILD";
+
+/// Prints past the harness's capture, so that a test that passes can still say what it left out.
+pub fn say(message: impl Display) {
+    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+/// Says that the running test, or a part of it, did not run.
+pub fn skip(reason: impl Display) {
+    say(format_args!("SKIPPED {}: {reason}", std::thread::current().name().unwrap_or("a test")));
+}
+
+pub fn devices() -> &'static [Device] {
+    static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
+    DEVICES.get_or_init(|| {
+        if std::env::var_os("WARPLINE_DEVICE").is_some_and(|id| !id.is_empty()) {
+            let device = Device::best().unwrap();
+            if !is_child() {
+                say(format_args!("devices covered: {device}"));
+            }
+            return vec![device];
+        }
+        let devices: Vec<Device> = Device::list().iter().map(|listed| Device::open(listed.id).unwrap()).collect();
+        let names: Vec<String> = devices.iter().map(Device::to_string).collect();
+        say(format_args!("devices covered: {}", names.join(", ")));
+        for reason in Device::unavailable() {
+            say(format_args!("not covered: {}", reason.to_string().lines().next().unwrap_or_default()));
+        }
+        let required = std::env::var("WARPLINE_REQUIRE").unwrap_or_default();
+        for api in required.split(',').map(str::trim).filter(|api| !api.is_empty()) {
+            let present = names.iter().any(|name| name.starts_with(api));
+            assert!(present, "WARPLINE_REQUIRE asks for {api}: {:?}", Device::unavailable());
+        }
+        devices
+    })
+}
+
+pub fn is_cuda(device: &Device) -> bool {
+    matches!(device.id(), DeviceId::Cuda(_))
+}
+
+pub fn is_opencl(device: &Device) -> bool {
+    matches!(device.id(), DeviceId::OpenCl(_))
+}
+
+/// CUDA devices and the CPU.
+pub fn runs_cuda_source(device: &Device) -> bool {
+    !is_opencl(device)
+}
+
+pub fn on_each_device(test: impl Fn(&Device) -> Result<()>) {
+    on_devices("a device", |_| true, test);
+}
+
+/// Runs `test` on the devices that are `wanted`, or says that there is no such thing as `what`.
+pub fn on_devices(what: &str, wanted: impl Fn(&Device) -> bool, test: impl Fn(&Device) -> Result<()>) {
+    let chosen: Vec<&Device> = devices().iter().filter(|device| wanted(device)).collect();
+    if chosen.is_empty() {
+        skip(format_args!("needs {what}"));
+    }
+    for device in chosen {
+        // Shown when the test fails.
+        println!("on {device}");
+        test(device).unwrap_or_else(|error| panic!("on {device}: {error:?}"));
+    }
+}
+
+/// Whether this process was started by [`child`].
+pub fn is_child() -> bool {
+    std::env::var_os(CHILD).is_some()
+}
+
+/// A command that runs the test in which `closure` is written again, alone in a new process.
+pub fn child<F>(_closure: &F) -> Command {
+    let path = std::any::type_name::<F>().split("::{{closure}}").next().unwrap();
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", path.split_once("::").unwrap().1, "--nocapture"]).env(CHILD, "1");
+    command
+}
+
+/// Runs a [`child`] and checks that its test ran and passed.
+#[track_caller]
+pub fn assert_child_passes(command: &mut Command) -> Output {
+    let output = command.output().unwrap();
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success() && stdout.contains("running 1 test"), "{}\n{stdout}\n{stderr}", output.status);
+    stderr.lines().filter(|line| line.starts_with("SKIPPED")).for_each(say);
+    output
+}
+
+/// As [`on_devices`], in a process of its own for each device: for a test that counts or harms what
+/// all users of a device share.
+pub fn alone_on_devices(what: &str, wanted: impl Fn(&Device) -> bool, test: impl Fn(&Device) -> Result<()>) {
+    if is_child() {
+        return on_each_device(test);
+    }
+    on_devices(what, wanted, |device| {
+        assert_child_passes(child(&test).env("WARPLINE_DEVICE", device.id().to_string()));
+        Ok(())
+    });
+}
+
+pub fn alone_on_each_device(test: impl Fn(&Device) -> Result<()>) {
+    alone_on_devices("a device", |_| true, test);
+}
+
+/// Checks that a call was refused with this kind of error, and that its message has these parts.
+#[track_caller]
+pub fn refused<T: Debug>(result: Result<T>, kind: ErrorKind, parts: &[&str]) -> Error {
+    let error = result.expect_err("the call should have been refused");
+    assert_eq!(error.kind(), kind, "{error}");
+    for part in parts {
+        assert!(error.to_string().contains(part), "{part:?} is not in: {error}");
+    }
+    error
+}
+
+/// SplitMix64, for seeded tests.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        (self.next() % bound as u64) as usize
+    }
+}
