@@ -33,6 +33,8 @@ mod memory;
 mod process;
 mod stream;
 mod sync;
+#[cfg(test)]
+mod testing;
 
 pub use device::{Device, DeviceId, DeviceKind, DeviceSummary, Version};
 pub use error::{Error, ErrorKind, Result};

@@ -250,7 +250,8 @@ impl Source {
     /// under that name.
     pub fn with_instance(mut self, name: impl Into<String>) -> Self {
         let name = name.into().trim().trim_start_matches('&').to_owned();
-        if !self.instances.contains(&name) {
+        let squeezed = |name: &str| name.replace(' ', "");
+        if !self.instances.iter().any(|other| squeezed(other) == squeezed(&name)) {
             self.instances.push(name);
         }
         self

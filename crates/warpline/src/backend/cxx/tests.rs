@@ -85,7 +85,7 @@ fn run(compiler: &str, text: &str) -> Option<std::process::Output> {
     command.args(["-std=c++11", "-S", "-o", "-", "-x", "c++", "-"]);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let Ok(mut child) = command.spawn() else {
-        eprintln!("skipped: {compiler} is not installed");
+        crate::testing::skip(&format!("{compiler} is not installed"));
         return None;
     };
     child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();

@@ -1,5 +1,6 @@
 use super::*;
 use crate::backend::cxx::tests::{KINDS, assert_kinds};
+use crate::testing::skip;
 use crate::{ErrorKind, ParameterKind, Signature};
 
 pub(super) const HOPPER: Target =
@@ -13,7 +14,7 @@ pub(super) fn has_nvrtc() -> bool {
         Err(error) => error.to_string(),
     };
     assert!(std::env::var_os("WARPLINE_REQUIRE_NVRTC").is_none(), "{missing}");
-    eprintln!("skipped: {missing}");
+    skip(&missing);
     false
 }
 
@@ -140,7 +141,7 @@ fn host_code_is_refused_in_plain_words() {
 #[test]
 fn the_stand_in_headers_agree_with_nvidias_in_either_order() {
     require_nvrtc!();
-    let ours = include_str!("standard.cu");
+    let ours = include_str!("../../../tests/fixtures/standard.cu");
     let theirs = "#include <cuda.h>\n#include <cuda_fp8.h>\n#include <cuda/std/cmath>\n\
                   #include <type_traits>\n#include <utility>\n#include <array>\n\
                   static_assert(std::is_same<std::array<int, 2>::value_type, int>::value);\n";
@@ -243,7 +244,7 @@ fn a_binary_given_as_another_format_is_refused() {
 fn candles_kernels_compile_unmodified_with_their_signatures() {
     require_nvrtc!();
     let Some(folder) = std::env::var_os("WARPLINE_CANDLE_KERNELS") else {
-        return eprintln!("skipped: WARPLINE_CANDLE_KERNELS is not set; scripts/test sets it");
+        return skip("WARPLINE_CANDLE_KERNELS is not set; scripts/test sets it");
     };
     // Optimising would take minutes, and tell no more about the source.
     let recent = choice::choose(HOPPER).unwrap().0.version.major() >= 13;

@@ -282,7 +282,7 @@ fn the_folder_is_private_and_one_that_is_not_is_ignored() {
     assert!(bench.hits(&source));
     match chown(folder, Some(65534), None) {
         Ok(()) => assert!(!bench.hits(&source)),
-        Err(_) => eprintln!("skipped in part: only root can give a folder to another user"),
+        Err(_) => crate::testing::skip("only root can give a folder to another user"),
     }
 }
 

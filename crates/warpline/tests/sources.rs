@@ -1,0 +1,288 @@
+//! From text or a binary to a running kernel, on every device.
+
+mod common;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use common::{is_cuda, on_devices, on_each_device, refused, runs_cuda_source};
+use tempfile::TempDir;
+use warpline::{Device, ErrorKind, Grid, Language, Result, Source};
+
+/// Writes `VALUE`, and the number of the line that it stands on.
+const WRITES_VALUE: &str = "
+__global__ void k(__global int* out) { out[0] = VALUE; out[1] = __LINE__; }
+";
+
+fn run(device: &Device, source: Source, name: &str) -> Result<Vec<i32>> {
+    let (stream, kernel) = (device.new_stream()?, device.compile(source)?.kernel(name)?);
+    let mut out = stream.zeros::<i32>(2)?;
+    // SAFETY: one thread writes the two elements.
+    unsafe { stream.launch(&kernel, Grid::blocks(1, 1), &mut out) }?;
+    stream.download(&out)
+}
+
+fn value(device: &Device, source: Source) -> Result<i32> {
+    Ok(run(device, source, "k")?[0])
+}
+
+fn write(path: PathBuf, bytes: impl AsRef<[u8]>) -> PathBuf {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(&path, bytes).unwrap();
+    path
+}
+
+#[test]
+fn files_and_includes_compile_alike_however_they_were_saved() {
+    let savers: [fn(&str) -> Vec<u8>; 7] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| text.replace('\n', "\r\n").into(),
+        |text| text.replace('\n', "\r").into(),
+        |text| text.chars().map(|latin1| latin1 as u8).collect(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+    ];
+    on_each_device(|device| {
+        for (index, save) in (0..).zip(savers) {
+            let folder = TempDir::new().unwrap();
+            let header = format!("// Größe ÿ\n#define VALUE \\\n ({index} + 40)");
+            write(folder.path().join("value.h"), save(&header));
+            let text = format!("#include \"value.h\" // é\n{WRITES_VALUE}");
+            let source = Source::from_file(
+                Language::Portable,
+                write(folder.path().join("k.cu"), save(&text)),
+            )?;
+            assert_eq!(run(device, source, "k")?, [index + 40, 3]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn odd_characters_in_a_path_change_nothing() {
+    let odd = if cfg!(windows) { "-a b'é漢$(x);,=%d" } else { "-a b'é漢$(x);,=%d\"\\n??*:" };
+    on_each_device(|device| {
+        let root = TempDir::new().unwrap();
+        let folder = root.path().join(odd);
+        write(folder.join("sub dir/inner é.h"), "#define VALUE 7");
+        write(folder.join("sub dir/outer.h"), "#include \"inner é.h\"");
+        let text = format!("#include \"sub dir/outer.h\"\n{WRITES_VALUE}");
+        let path = write(folder.join(format!("{odd}.cu")), text);
+        assert_eq!(value(device, Source::from_file(Language::Portable, &path)?)?, 7);
+        assert_eq!(
+            value(
+                device,
+                Source::portable(WRITES_VALUE).with_include_dir(&folder).with_define("VALUE", 8)
+            )?,
+            8
+        );
+
+        let broken = write(folder.join("sub dir/inner é.h"), "\n\n\n\n#error in the header");
+        let error = device.compile(Source::from_file(Language::Portable, &path)?).unwrap_err();
+        assert_mentions_line(&error.to_string(), &broken.display().to_string(), 5);
+        Ok(())
+    });
+}
+
+#[test]
+fn includes_are_searched_in_memory_then_beside_their_file_then_in_folder_order() {
+    let root = TempDir::new().unwrap();
+    for (name, text) in [
+        ("first/a.h", "#define A 1"),
+        ("second/a.h", "#define A 2"),
+        ("second/b.h", "#pragma once\n#include \"c.h\"\nstruct Once { int x; };"),
+        ("first/c.h", "#define C 10"),
+        ("second/c.h", "#define C 20"),
+        ("second/math.h", "#define M 100"),
+    ] {
+        write(root.path().join(name), text);
+    }
+    let includes =
+        "#include <a.h>\n#include <b.h>\n#include \"../second/b.h\"\n#include \"math.h\"";
+    let source = Source::portable(format!("{includes}{WRITES_VALUE}"))
+        .with_include_dir(root.path().join("first"))
+        .with_include_dir(root.path().join("second"))
+        .with_define("VALUE", "A + C + M");
+    on_each_device(|device| {
+        assert_eq!(value(device, source.clone())?, 121);
+        let in_memory = source
+            .clone()
+            .with_header("a.h", "#include \"lib/outer.h\"")
+            .with_header("lib/outer.h", "#include \"inner.h\"")
+            .with_header("lib/inner.h", "#define A 3")
+            .with_header("c.h", "#define C 30");
+        assert_eq!(value(device, in_memory)?, 133);
+        let by_macro = Source::portable(format!("#include NAME{WRITES_VALUE}"))
+            .with_include_dir(root.path().join("second"))
+            .with_define("NAME", "\"a.h\"")
+            .with_define("VALUE", "A");
+        assert_eq!(value(device, by_macro)?, 2);
+        Ok(())
+    });
+}
+
+#[test]
+fn defines_take_spaces_commas_quotes_and_parameters() {
+    let source = Source::portable(WRITES_VALUE)
+        .with_define("ADD(a, b)", "((a) + (b))")
+        .with_define("NOTHING", "")
+        .with_define("VALUE", "NOTHING ADD(-1, 100) + sizeof(\"a b\") + ','");
+    on_each_device(|device| {
+        assert_eq!(value(device, source.clone())?, 99 + 4 + 44);
+        Ok(())
+    });
+}
+
+#[test]
+fn template_instances_are_found_as_they_were_asked_for() {
+    let text = "namespace ns { template <class T, int N> __global__ void k(int* out) { *out = sizeof(T) * N; } }";
+    let source =
+        Source::cuda(text).with_instance("ns::k<short, 3>").with_instance("ns::k<float4,1+1>");
+    on_devices("CUDA or the CPU", runs_cuda_source, |device| {
+        assert_eq!(run(device, source.clone(), "ns::k<short, 3>")?[0], 6);
+        assert_eq!(run(device, source.clone(), "ns::k<float4,1+1>")?[0], 32);
+        let misspelt = source.clone().with_instance("ns::k<flot, 1>");
+        refused(device.compile(misspelt), ErrorKind::Compile, &["flot"]);
+        Ok(())
+    });
+}
+
+#[track_caller]
+fn assert_mentions_line(log: &str, file: &str, line: usize) {
+    let spellings = [format!("{file}:{line}:"), format!("{file}({line})")];
+    assert!(spellings.iter().any(|place| log.contains(place)), "{file}, line {line}, in:\n{log}");
+}
+
+#[test]
+fn a_compile_error_gives_the_users_file_and_line() {
+    let source = Source::portable("\n\n__global__ void k(__global int* out) {\n  *out = oops;\n}");
+    on_each_device(|device| {
+        let named = source.clone().with_name("my kernel.cu").with_define("A", 1);
+        let error = refused(device.compile(named), ErrorKind::Compile, &["oops"]);
+        assert_mentions_line(&error.to_string(), "my kernel.cu", 4);
+        let compile = |text: &str| device.compile(Source::portable(text));
+        refused(compile("#include \"absent.h\""), ErrorKind::Compile, &["absent.h"]);
+        refused(compile("\n\n\0\n"), ErrorKind::InvalidInput, &["line 3", "NUL"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_standard_headers_work_alike_on_cuda_and_the_cpu() {
+    let source = Source::cuda(include_str!("fixtures/standard.cu"));
+    on_devices("CUDA or the CPU", runs_cuda_source, |device| {
+        let (stream, kernel) =
+            (device.new_stream()?, device.compile(source.clone())?.kernel("standard")?);
+        let mut x = stream.upload(&[16f32; 6])?;
+        // SAFETY: one thread writes the six elements.
+        unsafe { stream.launch(&kernel, Grid::blocks(1, 1), &mut x) }?;
+        let found = stream.download(&x)?;
+        let close = |(found, expected): (&f32, f32)| (found - expected).abs() < 1e-5;
+        assert!(found.iter().zip([4., 2., 3., 1., 8., 5.]).all(close), "{found:?}");
+        Ok(())
+    });
+}
+
+#[test]
+fn ptx_cubins_and_fatbins_run_on_cuda_alone() {
+    // SAFETY: NVIDIA's libraries made these files, from fixtures/axpy.cu.
+    let sources = unsafe {
+        [
+            (Source::ptx(include_str!("fixtures/axpy.ptx")), true),
+            (Source::cubin(include_bytes!("fixtures/axpy-sm90.cubin")), true),
+            (Source::fatbin(include_bytes!("fixtures/axpy.fatbin")), true),
+            (Source::fatbin(include_bytes!("fixtures/axpy-compressed.fatbin")), false),
+        ]
+    };
+    if !common::devices().iter().any(is_cuda) {
+        common::skip("launching them needs a CUDA device");
+    }
+    on_each_device(|device| {
+        for (source, readable) in sources.clone() {
+            if !is_cuda(device) {
+                refused(device.compile(source), ErrorKind::Unsupported, &[&device.id().to_string()]);
+            } else if source.language() == Language::Cubin && device.id().version()?.major() != 9 {
+                common::skip("the cubin needs compute capability 9");
+            } else {
+                launch_axpy(device, source, readable)?;
+            }
+        }
+        Ok(())
+    });
+}
+
+fn launch_axpy(device: &Device, source: Source, readable: bool) -> Result<()> {
+    let (stream, module) = (device.new_stream()?, device.compile(source.clone())?);
+    let axpy = module.kernel("axpy")?;
+    stream.upload_into(&[0.5f32], &mut module.global("bias")?)?;
+    let (x, mut y) = (stream.upload(&[1f32, 2., 3.])?, stream.upload(&[10f32; 3])?);
+    let grid = Grid::covering(3);
+    let wrong = |result: Result<()>| drop(refused(result, ErrorKind::InvalidArgument, &["axpy"]));
+    // SAFETY: thread i touches element i alone, and i < n. The wrong launches never start.
+    unsafe {
+        stream.launch(&axpy, grid, (2f32, &x, &mut y, 3i32))?;
+        wrong(stream.launch(&axpy, grid, (2f64, &x, &mut y, 3i32)));
+        wrong(stream.launch(&axpy, grid, (2f32, &x, &mut y)));
+        if readable {
+            let prototype = "__global__ void axpy(float a, const float* x, float* y, int n);";
+            let typed = device.compile(source.with_declarations(prototype))?.kernel("axpy")?;
+            wrong(stream.launch(&typed, grid, (2i32, &x, &mut y, 3i32)));
+            wrong(stream.launch(&typed, grid, (2f32, &x, &y, 3i32)));
+            stream.launch(&typed, grid, (0f32, &x, &mut y, 3i32))?;
+        }
+    }
+    assert_eq!(stream.download(&y)?, [12.5, 14.5, 16.5]);
+    Ok(())
+}
+
+/// A miss replaces its entry, so after a hit each file has the time that it had.
+fn cache_entries(cache: &Path) -> Vec<(PathBuf, std::time::SystemTime)> {
+    let entry = |entry: fs::DirEntry| (entry.path(), entry.metadata().unwrap().modified().unwrap());
+    let mut entries: Vec<_> = fs::read_dir(cache).unwrap().flatten().map(entry).collect();
+    entries.sort();
+    entries
+}
+
+#[test]
+fn a_second_process_hits_the_cache_until_a_nested_include_changes() {
+    if let Ok(expected) = std::env::var("EXPECTED_VALUE") {
+        let device = &Device::best().unwrap();
+        let template = "\ntemplate <class T, int N> __global__ void f(int* out) { *out = VALUE; }";
+        let (source, name) = match runs_cuda_source(device) {
+            true => (
+                Source::cuda(format!("#include <outer.h>{template}")).with_instance("f<float, 4>"),
+                "f<float, 4>",
+            ),
+            false => (Source::portable(format!("#include <outer.h>{WRITES_VALUE}")), "k"),
+        };
+        let source = source.with_include_dir(".");
+        assert_eq!(run(device, source.clone(), name).unwrap()[0].to_string(), expected);
+        let kernel = device.compile(source).unwrap().kernel(name).unwrap();
+        // SAFETY: the launch is refused.
+        let by_number =
+            unsafe { device.new_stream().unwrap().launch(&kernel, Grid::blocks(1, 1), 0u64) };
+        return assert_eq!(by_number.unwrap_err().kind(), ErrorKind::InvalidArgument);
+    }
+    on_each_device(|device| {
+        let root = TempDir::new().unwrap();
+        let cache = root.path().join("cache");
+        let child = |folder: &str, value: i32| {
+            write(root.path().join(folder).join("outer.h"), "#include \"inner.h\"");
+            write(root.path().join(folder).join("inner.h"), format!("#define VALUE {value}"));
+            let mut command = common::child(&|| ());
+            command.current_dir(root.path().join(folder));
+            command
+                .env("WARPLINE_DEVICE", device.id().to_string())
+                .env("WARPLINE_CACHE_DIR", &cache);
+            common::assert_child_passes(command.env("EXPECTED_VALUE", value.to_string()));
+            cache_entries(&cache)
+        };
+        let cold = child("a", 1);
+        assert_eq!(cold.len(), 1);
+        assert_eq!(child("a", 1), cold);
+        assert_eq!(child("a", 2).len(), 2);
+        assert_eq!(child("b", 3).len(), 3);
+        Ok(())
+    });
+}
