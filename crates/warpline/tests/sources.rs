@@ -201,7 +201,11 @@ fn ptx_cubins_and_fatbins_run_on_cuda_alone() {
     on_each_device(|device| {
         for (source, readable) in sources.clone() {
             if !is_cuda(device) {
-                refused(device.compile(source), ErrorKind::Unsupported, &[&device.id().to_string()]);
+                refused(
+                    device.compile(source),
+                    ErrorKind::Unsupported,
+                    &[&device.id().to_string()],
+                );
             } else if source.language() == Language::Cubin && device.id().version()?.major() != 9 {
                 common::skip("the cubin needs compute capability 9");
             } else {

@@ -200,7 +200,7 @@ fn header_name(index: usize) -> String {
     format!("warpline_include_{index}.h")
 }
 
-/// OpenCL takes its options as one string, with no agreed way to quote.
+/// Compilers quote other characters each in its own way, in options and in lists of dependencies.
 fn is_awkward_path(path: &Path) -> bool {
     let plain =
         |c: char| c.is_ascii_alphanumeric() || std::path::is_separator(c) || "._-+:".contains(c);

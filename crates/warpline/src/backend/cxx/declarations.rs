@@ -3,10 +3,9 @@
 //! namespace.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use super::tokens::{END_OF_DIRECTIVE, arguments, is_word, tokens};
-use crate::{Signature, Source};
+use crate::Signature;
 
 type Names = Vec<Option<String>>;
 
@@ -27,17 +26,6 @@ struct Function {
 }
 
 impl Declarations {
-    /// Scans a source, its headers in memory, and those of `includes` that mention a kernel.
-    pub fn of(source: &Source, includes: &[PathBuf]) -> Self {
-        let files: Vec<_> = includes.iter().filter_map(|path| std::fs::read(path).ok()).collect();
-        let headers = source.headers.iter().map(|(_, text)| text);
-        let texts = files.iter().chain(headers).map(|text| String::from_utf8_lossy(text));
-        let mut declarations = Self::default();
-        texts.filter(|text| text.contains("__global__")).for_each(|text| declarations.scan(&text));
-        declarations.scan(&String::from_utf8_lossy(&source.code));
-        declarations
-    }
-
     /// Adds what `text` declares. It may be preprocessed or not.
     pub fn scan(&mut self, text: &str) {
         let tokens = tokens(text);

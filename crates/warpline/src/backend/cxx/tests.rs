@@ -3,7 +3,7 @@ use std::process::{Command, Stdio};
 
 use super::*;
 use crate::Scalar::*;
-use crate::{ParameterKind, Scalar, Signature, Source, TypeLayout};
+use crate::{ParameterKind, Scalar, Signature, TypeLayout};
 
 pub(crate) const KINDS: &str = include_str!("kinds.cu");
 
@@ -79,6 +79,12 @@ const HOST_PRELUDE: &str = "
     struct __nv_fp8_e4m3 { char bits; };
 ";
 
+fn scanned(text: &str) -> Declarations {
+    let mut declarations = Declarations::default();
+    declarations.scan(text);
+    declarations
+}
+
 /// The compiler's output, or `None` if it is not installed.
 fn run(compiler: &str, text: &str) -> Option<std::process::Output> {
     let mut command = Command::new(compiler);
@@ -107,7 +113,7 @@ fn host_compilers_report_every_kind_of_parameter() {
     for compiler in ["g++", "clang++"] {
         let mut text = format!("{HOST_PRELUDE}{KINDS}");
         let Some(symbols) = functions(compiler, &text) else { continue };
-        let declarations = Declarations::of(&Source::cuda(KINDS), &[]);
+        let declarations = scanned(KINDS);
         let kernels = kernels(&symbols, &declarations);
         text += PROBE;
         for (index, kernel) in kernels.iter().enumerate() {
@@ -145,11 +151,11 @@ fn a_damaged_probe_name_is_an_error() {
 
 #[test]
 fn overloads_keep_only_the_parameter_names_that_they_share() {
-    let source = Source::cuda("void k(int* out, int a) {} void k(float* out, float b) {}");
+    let declarations = scanned("void k(int* out, int a) {} void k(float* out, float b) {}");
     let parameter =
         crate::Parameter { name: None, type_name: "?".into(), kind: ParameterKind::Unsupported };
     let mut signature = Signature { name: "k".into(), parameters: vec![parameter; 2] };
-    Declarations::of(&source, &[]).name_parameters(&mut signature);
+    declarations.name_parameters(&mut signature);
     assert_eq!(signature.to_string(), "k(? out, ?)");
 }
 
@@ -157,8 +163,6 @@ fn overloads_keep_only_the_parameter_names_that_they_share() {
 fn scanning_survives_text_cut_anywhere() {
     let text = format!("{KINDS} /* é */ 'é' \"é\\");
     for (end, _) in text.char_indices() {
-        let mut declarations = Declarations::default();
-        declarations.scan(&text[..end]);
-        assert!(declarations.scopes("numbers").contains(&""));
+        assert!(scanned(&text[..end]).scopes("numbers").contains(&""));
     }
 }

@@ -77,7 +77,7 @@ fn from_text(source: &Source, target: Target) -> Result<Binary> {
 
 fn prebuilt(source: &Source, target: Target) -> Result<Binary> {
     let (language, found) = (source.language, image::format(&source.code));
-    // Besides, the driver goes by the first bytes, and `Source::ptx` is safe.
+    // The driver goes by the first bytes, so the safe `Source::ptx` must not let a binary through.
     match found {
         _ if found == language => {}
         Language::Ptx => bail!(InvalidInput, "these bytes do not start as a {language} does"),
