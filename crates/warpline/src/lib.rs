@@ -30,18 +30,19 @@ mod error;
 mod extent;
 mod kernel;
 mod memory;
+pub mod opencl;
 mod process;
 mod stream;
 mod sync;
 #[cfg(test)]
 mod testing;
 
-pub use device::{Device, DeviceId, DeviceKind, DeviceSummary, Version};
+pub use device::{Device, DeviceId, DeviceInfo, DeviceKind, DeviceSummary, InfoKey, Version};
 pub use error::{Error, ErrorKind, Result};
 pub use extent::Extent;
 pub use kernel::{
-    Arguments, Grid, Kernel, KernelParameters, Language, Module, Parameter, ParameterKind, Scalar,
-    Signature, Source, TypeLayout, arg,
+    Arguments, Grid, Kernel, KernelParameters, Language, Module, NamedArguments, Parameter,
+    ParameterKind, Scalar, Signature, Source, TypeLayout, arg,
 };
 pub use memory::{
     DeviceBox, DeviceBuffer, DevicePtr, DeviceSlice, DeviceSliceMut, DeviceView, DeviceViewMut,

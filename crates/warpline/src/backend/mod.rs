@@ -16,7 +16,7 @@ mod cuda;
 pub(crate) mod cxx;
 pub(crate) mod finder;
 mod nvrtc;
-mod opencl;
+pub(crate) mod opencl;
 
 use std::any::Any;
 use std::path::PathBuf;
@@ -49,6 +49,11 @@ pub(crate) trait Adapter: Any + Send + Sync {
     /// Whether the device takes this language: `Unsupported` if it never does, `Unavailable` if
     /// its compiler is missing.
     fn accepts(&self, language: Language) -> Result<()>;
+
+    /// The driver's bytes for one query, or `Unsupported`.
+    fn info(&self, _query: crate::device::Query) -> Result<Vec<u8>> {
+        bail!(Unsupported, "the device does not answer this query")
+    }
 
     /// Creates the context. Called until it first succeeds.
     fn open(&self) -> Result<Box<dyn Backend>>;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::cache;
-use crate::backend::{Entry, Function, FunctionLimits, Program};
+use crate::backend::{Binary, Entry, Function, FunctionLimits, Program};
 use crate::error::{Result, bail};
 use crate::memory::{Block, Lease};
 use crate::process::{self, Guarded};
@@ -87,17 +87,26 @@ impl Module {
         let state = device.state;
         let (binary, program) =
             state.health.call(|| cache::compile(&*state.backend, source, device.mode))?;
+        Ok(Self::new(device, &source.name, binary, program))
+    }
+
+    pub(crate) fn new(
+        device: &Device,
+        name: &str,
+        binary: Binary,
+        program: Box<dyn Program>,
+    ) -> Self {
         let loaded = Loaded { kernels: vec![None; binary.entries.len()], program };
-        Ok(Self(Arc::new(Guarded::new(Inner {
+        Self(Arc::new(Guarded::new(Inner {
             device: device.clone(),
-            name: source.name.clone(),
+            name: name.to_owned(),
             log: binary.log,
             entries: binary.entries,
             code: Arc::new(Code { device: device.clone(), loaded: Mutex::new(Some(loaded)) }),
             globals: Mutex::default(),
             global_count: AtomicUsize::new(0),
             handing_out: Mutex::default(),
-        }))))
+        })))
     }
 
     /// The device that it is loaded on.
@@ -250,6 +259,13 @@ impl Module {
             Some(loaded) => call(loaded),
             None => bail!(InvalidInput, "the module has been unloaded"),
         })
+    }
+
+    pub(crate) fn with_program<R>(
+        &self,
+        call: impl FnOnce(&dyn Program, &[Entry]) -> Result<R>,
+    ) -> Result<R> {
+        self.with_loaded(|loaded| call(&*loaded.program, &self.0.entries))
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

@@ -12,11 +12,11 @@ use crate::stream::{Access, Mark};
 use crate::{Element, process};
 
 /// The entry in an allocation's tracker.
-struct Hold<'a>(Option<(&'a Lease, Access)>);
+pub(crate) struct Hold<'a>(Option<(&'a Lease, Access)>);
 
 impl<'a> Hold<'a> {
     /// `reports` says whether a failure of the awaited work is this caller's to hear of.
-    fn new(span: Span<'a>, writes: bool, reports: bool) -> Result<Self> {
+    pub fn new(span: Span<'a>, writes: bool, reports: bool) -> Result<Self> {
         let Some(block) = span.block else { return Ok(Self(None)) };
         block.device.health.check()?;
         if span.bytes == 0 {

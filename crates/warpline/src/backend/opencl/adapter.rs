@@ -9,8 +9,9 @@ use opencl_sys::*;
 use super::device::ClDevice;
 use super::driver::create;
 use super::handle::{ContextHandle, Id};
-use super::query;
+use super::{info, query};
 use crate::backend::{Adapter, Backend};
+use crate::device::Query;
 use crate::error::{Result, bail};
 use crate::{DeviceId, DeviceKind, DeviceSummary, Language, Version};
 
@@ -150,6 +151,10 @@ impl Adapter for ClAdapter {
             _ => bail!(Unsupported, "OpenCL devices take OpenCL C, portable source and SPIR-V"),
         }
         Ok(())
+    }
+
+    fn info(&self, query: Query) -> Result<Vec<u8>> {
+        info::answer(self.facts.platform, Some(self.facts.device), query)
     }
 
     fn open(&self) -> Result<Box<dyn Backend>> {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::ptr::null_mut;
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use opencl_sys::*;
@@ -27,8 +26,6 @@ pub(crate) struct Shared {
     pub context: ContextHandle,
     /// For the back end's own short commands. It never waits on a user's work.
     pub service: QueueHandle,
-    /// Counts frees. An address or handle seen under another count may mean other memory.
-    pub frees: AtomicU64,
     /// Where each pinned buffer is mapped, by handle.
     pub(super) mappings: Mutex<HashMap<usize, usize>>,
     /// Which queue numbers are taken.
@@ -88,7 +85,6 @@ impl ClDevice {
             service: new_queue(&facts, &context, 0)?,
             facts,
             context,
-            frees: AtomicU64::new(0),
             mappings: Mutex::default(),
             slots: Mutex::default(),
             just_built: Mutex::default(),

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::chain::{Target, enqueue};
 use super::driver::{call, lock};
 use super::handle::KernelHandle;
+use super::memory::FREES;
 use super::program::ClFunction;
 use super::queue::ClQueue;
 use super::views::Views;
@@ -61,7 +62,7 @@ pub(super) unsafe fn enqueue(
         Some(instance) if instance.suits(launch) => instance,
         slot => slot.insert(Instance::new(function, launch.arguments.len())?),
     };
-    instance.forget_freed(queue.device.frees.load(Ordering::Acquire));
+    instance.forget_freed(FREES.load(Ordering::Acquire));
 
     let svm = queue.device.facts.svm;
     let mut has_buffers = false;

@@ -5,7 +5,8 @@
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use opencl_sys::*;
 
@@ -19,16 +20,59 @@ use crate::error::{Error, Result, bail, error};
 
 const ALIGNMENT: usize = 128;
 
+/// Counts frees, on all devices, since memory can move between those of one context. An address or
+/// handle that was seen under another count may mean other memory now.
+pub(super) static FREES: AtomicU64 = AtomicU64::new(0);
+
+/// Device memory from outside the pool, which is freed when this drops.
+pub(crate) struct Allocation {
+    device: Arc<Shared>,
+    pub memory: RawMemory,
+}
+
+impl Allocation {
+    pub fn foreign(device: &Arc<Shared>, buffer: MemoryHandle) -> Self {
+        Self { device: device.clone(), memory: buffer_memory(buffer) }
+    }
+
+    pub fn fine_grained(device: &Arc<Shared>, bytes: usize) -> Result<Self> {
+        let allocate = || shared_virtual_memory(device, CL_MEM_SVM_FINE_GRAIN_BUFFER, bytes);
+        let memory = within_limit(device, bytes, allocate)?;
+        let host = memory.address as usize;
+        // SAFETY: the host may use all of a fine-grained block at any time.
+        unsafe { (host as *mut u8).write_bytes(0, bytes) };
+        Ok(Self { device: device.clone(), memory: RawMemory { host, ..memory } })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: the runtime drops a block's owner only when its work is complete.
+        let _ = unsafe { free(&self.device, Space::Device, self.memory) };
+    }
+}
+
+fn buffer_memory(buffer: MemoryHandle) -> RawMemory {
+    RawMemory { handle: ManuallyDrop::new(buffer).raw() as usize, ..RawMemory::default() }
+}
+
 pub(super) fn allocate(device: &Shared, space: Space, bytes: usize) -> Result<RawMemory> {
+    within_limit(device, bytes, || match space {
+        Space::Device => device_memory(device, bytes),
+        Space::Pinned => pinned_memory(device, bytes),
+    })
+}
+
+fn within_limit(
+    device: &Shared,
+    bytes: usize,
+    allocate: impl FnOnce() -> Result<RawMemory>,
+) -> Result<RawMemory> {
     let most = device.facts.summary.max_buffer_bytes;
     if bytes as u64 > most {
         bail!(OutOfMemory, "no room for {bytes} bytes: one buffer may hold at most {most} bytes");
     }
-    match space {
-        Space::Device => device_memory(device, bytes),
-        Space::Pinned => pinned_memory(device, bytes),
-    }
-    .map_err(|error| no_room(error, bytes, most))
+    allocate().map_err(|error| no_room(error, bytes, most))
 }
 
 fn no_room(error: Error, bytes: usize, most: u64) -> Error {
@@ -50,10 +94,9 @@ fn no_room(error: Error, bytes: usize, most: u64) -> Error {
 
 fn device_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
     let memory = if device.facts.svm {
-        shared_virtual_memory(device, bytes)?
+        shared_virtual_memory(device, 0, bytes)?
     } else {
-        let buffer = ManuallyDrop::new(device.new_buffer(CL_MEM_READ_WRITE, bytes)?);
-        RawMemory { handle: buffer.raw() as usize, ..RawMemory::default() }
+        buffer_memory(device.new_buffer(CL_MEM_READ_WRITE, bytes)?)
     };
     let whole = Region { memory, offset: 0, bytes };
     let pattern = &[0; 4][..if bytes % 4 == 0 { 4 } else { 1 }];
@@ -70,10 +113,14 @@ fn device_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
 }
 
 /// An SVM block, and a buffer over it for the calls that take nothing else.
-fn shared_virtual_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
+fn shared_virtual_memory(
+    device: &Shared,
+    flags: cl_svm_mem_flags,
+    bytes: usize,
+) -> Result<RawMemory> {
     let context = device.context.raw();
     // SAFETY: the context is alive. Alignment 0 is that of the widest type, 128 bytes.
-    let address = unsafe { invoke!(clSVMAlloc(context, CL_MEM_READ_WRITE, bytes, 0)) }?;
+    let address = unsafe { invoke!(clSVMAlloc(context, CL_MEM_READ_WRITE | flags, bytes, 0)) }?;
     if address.is_null() {
         let error = error!(OutOfMemory, "clSVMAlloc failed");
         return Err(error.with_driver_code(CL_MEM_OBJECT_ALLOCATION_FAILURE));
@@ -118,9 +165,9 @@ fn pinned_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
 }
 
 /// # Safety
-/// `memory` came from `allocate` with this space, and no work uses it.
+/// `memory` was made in this file for this space, and no work uses it.
 pub(super) unsafe fn free(device: &Shared, space: Space, memory: RawMemory) -> Result<()> {
-    device.frees.fetch_add(1, Ordering::SeqCst);
+    FREES.fetch_add(1, Ordering::SeqCst);
     // SAFETY: `allocate` left this count in the handle.
     let buffer = unsafe { MemoryHandle::adopt(memory.handle as cl_mem) };
     if space == Space::Pinned {

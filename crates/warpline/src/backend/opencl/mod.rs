@@ -11,6 +11,7 @@ pub(crate) mod driver;
 pub(crate) mod event;
 mod exit;
 pub(crate) mod handle;
+pub(crate) mod info;
 mod launch;
 pub(crate) mod lockstep;
 pub(crate) mod memory;

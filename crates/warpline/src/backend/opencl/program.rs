@@ -13,7 +13,7 @@ use super::device::Shared;
 use super::driver::{call, create, lock};
 use super::handle::{KernelHandle, ProgramHandle};
 use super::launch::Instance;
-use super::query::{self, ask};
+use super::query::{self, Answer, ask};
 use crate::backend::{Entry, Function, FunctionLimits, Global, Program};
 use crate::error::{Error, Result, bail, error};
 
@@ -47,15 +47,23 @@ impl ProgramHandle {
         built
     }
 
+    /// Whether it is an executable for this device.
+    pub fn is_built(&self, device: &Shared) -> bool {
+        self.ask_build(device, CL_PROGRAM_BUILD_STATUS).is_ok_and(|status| status.number() == 0)
+            && query::program(self, CL_PROGRAM_NUM_KERNELS).is_ok()
+    }
+
     pub fn log(&self, device: &Shared) -> String {
         self.build_info(device, CL_PROGRAM_BUILD_LOG)
     }
 
     pub fn build_info(&self, device: &Shared, key: cl_program_build_info) -> String {
+        self.ask_build(device, key).unwrap_or_default().text()
+    }
+
+    fn ask_build(&self, device: &Shared, key: cl_program_build_info) -> Result<Answer> {
         // SAFETY: the program is alive, and the device is in its context.
         unsafe { ask!(clGetProgramBuildInfo(self.raw(), device.facts.device.0, key)) }
-            .unwrap_or_default()
-            .text()
     }
 
     /// The driver's binary for `device`, which may be one of several in the program.
@@ -107,7 +115,7 @@ pub(crate) fn image_of(device: &Shared, program: ProgramHandle, options: &CStr) 
 }
 
 /// The build options and the driver's binary in an image.
-pub(crate) fn split_image(image: &[u8]) -> Result<(&CStr, &[u8])> {
+fn split_image(image: &[u8]) -> Result<(&CStr, &[u8])> {
     let options = CStr::from_bytes_until_nul(image)
         .map_err(|_| error!(InvalidInput, "this is not the image of an OpenCL program"))?;
     Ok((options, &image[options.count_bytes() + 1..]))
@@ -116,6 +124,7 @@ pub(crate) fn split_image(image: &[u8]) -> Result<(&CStr, &[u8])> {
 pub(crate) struct ClProgram {
     device: Arc<Shared>,
     pub handle: ProgramHandle,
+    pub image: Vec<u8>,
 }
 
 impl ClProgram {
@@ -133,7 +142,7 @@ impl ClProgram {
                 handle
             }
         };
-        Ok(Self { device: device.clone(), handle })
+        Ok(Self { device: device.clone(), handle, image: image.to_vec() })
     }
 }
 

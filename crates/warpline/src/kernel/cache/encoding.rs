@@ -77,7 +77,7 @@ enums! {
 }
 
 /// A value that can be appended to bytes, and taken off their front.
-pub(super) trait Encode: Sized {
+pub(crate) trait Encode: Sized {
     fn encode(&self, out: &mut Vec<u8>);
 
     fn decode(bytes: &mut &[u8]) -> Option<Self>;

@@ -13,7 +13,7 @@ mod tests;
 use std::time::SystemTime;
 
 use dependencies::{Dependencies, stamps};
-use encoding::Encode;
+pub(crate) use encoding::Encode;
 use folder::Folder;
 
 use super::includes::Includes;

@@ -23,18 +23,23 @@ use crate::backend::Binary;
 use crate::error::{Error, Result, error};
 use crate::{Language, Source};
 
-pub(crate) fn identity(device: &Shared, language: Language) -> String {
+/// The device and driver that a binary is for.
+pub(crate) fn driver_identity(device: &Shared) -> String {
     let facts = &device.facts;
     let platform = query::platform(facts.platform, CL_PLATFORM_VERSION).unwrap_or_default().text();
     let [name, version, driver] = [CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION]
         .map(|key| query::device(facts.device, key).unwrap_or_default().text());
+    format!("{name} ({version}, driver {driver}, platform {platform})")
+}
+
+pub(super) fn identity(device: &Shared, language: Language) -> String {
     let prelude = if language == Language::Portable { portable::PRELUDE } else { "" };
     let prelude = blake3::hash(prelude.as_bytes());
     // These drivers add options of their own from the environment.
     let extra =
         ["POCL_EXTRA_BUILD_FLAGS", "OCLGRIND_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"]
             .map(std::env::var_os);
-    format!("opencl|{platform}|{name}|{version}|{driver}|{prelude}|{extra:?}")
+    format!("{}|{prelude}|{extra:?}", driver_identity(device))
 }
 
 pub(super) fn compile(device: &Shared, source: &Source) -> Result<Binary> {

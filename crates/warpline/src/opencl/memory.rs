@@ -1,0 +1,217 @@
+//! Mapping, fine-grained SVM, and other libraries' buffers.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::ptr::{null, null_mut};
+
+use opencl_sys::*;
+
+use super::{backend, require_context, require_handle};
+use crate::backend::opencl::device::Shared;
+use crate::backend::opencl::driver::{call, create};
+use crate::backend::opencl::handle::MemoryHandle;
+use crate::backend::opencl::memory::Allocation;
+use crate::backend::opencl::query::{self, ask};
+use crate::error::{Result, bail};
+use crate::memory::{Block, Hold, Span, byte_len};
+use crate::{Device, DeviceBuffer, DeviceView, DeviceViewMut, Element, process};
+
+/// Device memory that the host can read. It dereferences to `[T]`.
+///
+/// While it lives, submitting work that writes these elements is an error.
+pub struct Mapped<'a, T: Element> {
+    // Dropped in this order: the device may have the memory back only once it is unmapped.
+    _mapping: Option<Mapping>,
+    _hold: Hold<'a>,
+    first: *mut T,
+    len: usize,
+}
+
+// SAFETY: it stands for a slice of elements, and OpenCL lets any thread unmap.
+unsafe impl<T: Element> Send for Mapped<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Element> Sync for Mapped<'_, T> {}
+
+/// Device memory that the host alone can read and write. It dereferences to `[T]`.
+///
+/// While it lives, submitting work that uses these elements is an error.
+pub struct MappedMut<'a, T: Element>(Mapped<'a, T>, PhantomData<&'a mut [T]>);
+
+struct Mapping {
+    device: &'static Shared,
+    buffer: cl_mem,
+    host: *mut c_void,
+}
+
+/// Waits for the work that writes `view`, and maps it for reading. A device that shares the host's
+/// memory copies nothing.
+///
+/// ```no_run
+/// let stream = warpline::Device::open("opencl:0".parse()?)?.new_stream()?;
+/// let mut buffer = stream.zeros::<f32>(4)?;
+/// warpline::opencl::map_mut(buffer.slice_mut(2..)?)?.fill(1.0);
+/// assert_eq!(*warpline::opencl::map(buffer.as_view())?, [0.0, 0.0, 1.0, 1.0]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// # Errors
+/// If the view is not of an OpenCL buffer, or is under a conflicting guard.
+pub fn map<T: Element>(view: DeviceView<'_, T>) -> Result<Mapped<'_, T>> {
+    Mapped::new(view.span(), false)
+}
+
+/// Waits for all work that uses `view`, and maps it for reading and writing.
+///
+/// # Errors
+/// As [`map`].
+pub fn map_mut<T: Element>(view: DeviceViewMut<'_, T>) -> Result<MappedMut<'_, T>> {
+    Ok(MappedMut(Mapped::new(view.into_span(), true)?, PhantomData))
+}
+
+impl<'a, T: Element> Mapped<'a, T> {
+    fn new(span: Span<'a>, writes: bool) -> Result<Self> {
+        let Some(block) = span.block else {
+            bail!(Unsupported, "a view that was made from a raw pointer cannot be mapped");
+        };
+        let (device, len) = (backend(block.device)?, span.len::<T>());
+        let _hold = Hold::new(span, writes, true)?;
+        if span.bytes == 0 || block.memory.host != 0 {
+            return Ok(Self { _mapping: None, _hold, first: span.host()?, len });
+        }
+        let (queue, buffer) = (device.service.raw(), block.memory.handle as cl_mem);
+        let flags = if writes { CL_MAP_READ | CL_MAP_WRITE } else { CL_MAP_READ };
+        // SAFETY: the range lies in a live buffer, the hold keeps conflicting work and mappings
+        // away, and the call blocks until the memory is there.
+        let host = block.device.health.call(|| unsafe {
+            create!(clEnqueueMapBuffer(
+                queue,
+                buffer,
+                CL_TRUE,
+                flags,
+                span.start,
+                span.bytes,
+                0,
+                null(),
+                null_mut()
+            ))
+        })?;
+        let mapped = Self {
+            _mapping: Some(Mapping { device, buffer, host }),
+            _hold,
+            first: host.cast(),
+            len,
+        };
+        if !mapped.first.is_aligned() {
+            bail!(
+                Unsupported,
+                "the driver's mapping is not aligned to {} bytes: use `download`",
+                align_of::<T>()
+            );
+        }
+        Ok(mapped)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if process::is_running() {
+            let queue = self.device.service.raw();
+            // SAFETY: this is a live mapping of that buffer, and no reference to it is left.
+            let _ = unsafe {
+                call!(clEnqueueUnmapMemObject(queue, self.buffer, self.host, 0, null(), null_mut()))
+            };
+            let _ = self.device.finish_service();
+        }
+    }
+}
+
+impl<T: Element> Deref for Mapped<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: the memory is mapped, initialised and aligned, and the hold keeps writers out.
+        unsafe { std::slice::from_raw_parts(self.first, self.len) }
+    }
+}
+
+impl<T: Element> Deref for MappedMut<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T: Element> DerefMut for MappedMut<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as for reading, and the hold keeps readers out too.
+        unsafe { std::slice::from_raw_parts_mut(self.0.first, self.0.len) }
+    }
+}
+
+impl<T: Element + fmt::Debug> fmt::Debug for Mapped<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+impl<T: Element + fmt::Debug> fmt::Debug for MappedMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Allocates zeroed, fine-grained shared virtual memory. Kernels take it like any buffer, and the
+/// host reaches the same addresses through [`read`](DeviceBuffer::read) and
+/// [`write`](DeviceBuffer::write), with no mapping. It does not come from the pool.
+///
+/// # Errors
+/// If the device has no fine-grained SVM, or no room.
+pub fn fine_grained_buffer<T: Element>(device: &Device, len: usize) -> Result<DeviceBuffer<T>> {
+    let (shared, bytes) = (backend(device.state)?, byte_len::<T>(len)?);
+    let offered =
+        query::device(shared.facts.device, CL_DEVICE_SVM_CAPABILITIES).unwrap_or_default();
+    if !shared.facts.svm || offered.number() & CL_DEVICE_SVM_FINE_GRAIN_BUFFER == 0 {
+        bail!(Unsupported, "{device} has no fine-grained SVM: use `opencl::map`");
+    }
+    let allocation = Allocation::fine_grained(shared, bytes.max(1))?;
+    DeviceBuffer::from_block(Block::owned_by(device.state, allocation.memory, bytes, allocation))
+}
+
+/// Makes a buffer of all of a `cl_mem` of the device's context. It has no address, so
+/// [`as_ptr`](DeviceBuffer::as_ptr) fails on it.
+///
+/// # Errors
+/// If it is null, of another context, an image or a sub-buffer, restricted by its flags, or not a
+/// whole number of `T`.
+///
+/// # Safety
+/// It is null, or a live memory object whose contents are initialised. While the result lives,
+/// others use it only through [`Stream::submit_raw`](crate::Stream::submit_raw), or at times when
+/// no command or mapping of warpline's does.
+pub unsafe fn import_buffer<T: Element>(
+    device: &Device,
+    raw: *mut c_void,
+) -> Result<DeviceBuffer<T>> {
+    require_handle(raw, "cl_mem")?;
+    // SAFETY: the caller's promise.
+    let ask = |key| unsafe { ask!(clGetMemObjectInfo(raw, key)) }.map(|answer| answer.size());
+    require_context(device, ask(CL_MEM_CONTEXT)?, "cl_mem")?;
+    if ask(CL_MEM_TYPE)? != CL_MEM_OBJECT_BUFFER as usize {
+        bail!(InvalidInput, "the cl_mem is an image or a pipe, not a buffer");
+    }
+    if ask(CL_MEM_ASSOCIATED_MEMOBJECT)? != 0 {
+        bail!(InvalidInput, "the cl_mem is a sub-buffer: import its parent, and slice that");
+    }
+    let no_host = CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY;
+    if ask(CL_MEM_FLAGS)? as cl_mem_flags & no_host != 0 {
+        bail!(InvalidInput, "the cl_mem has a CL_MEM_HOST_* flag, which would forbid transfers");
+    }
+    // SAFETY: the caller's promise.
+    let allocation =
+        Allocation::foreign(backend(device.state)?, unsafe { MemoryHandle::retain(raw) }?);
+    let memory = allocation.memory;
+    DeviceBuffer::from_block(Block::owned_by(device.state, memory, ask(CL_MEM_SIZE)?, allocation))
+}

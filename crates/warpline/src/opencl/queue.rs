@@ -1,0 +1,231 @@
+//! Queues with explicit events, and streams over other libraries' queues.
+//!
+//! A [`Queue`] is a private stream over a back-end queue that orders by events, so its commands
+//! are checked, kept alive and ordered against other streams by the runtime's one path.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use opencl_sys::*;
+
+use super::event::{Event, Inner};
+use super::{backend, require_context, require_handle};
+use crate::backend::opencl::adapter::Driver;
+use crate::backend::opencl::driver::lock;
+use crate::backend::opencl::handle::QueueHandle;
+use crate::backend::opencl::lockstep::LockstepQueue;
+use crate::backend::opencl::query::{self, ask};
+use crate::backend::opencl::queue::ClQueue;
+use crate::error::{Result, bail, error};
+use crate::process::Guarded;
+use crate::{Device, Stream};
+
+/// A command queue whose submissions wait for events, give events, and are profiled.
+///
+/// On an out-of-order queue, submissions overlap unless they share memory that one of them writes,
+/// or one names the other's event. Streams wait for a queue's work as for any other stream's,
+/// except that they wait for all of it so far.
+///
+/// ```no_run
+/// use warpline::opencl::{Queue, UserEvent};
+///
+/// let device = warpline::Device::open("opencl:0".parse()?)?;
+/// let mut buffer = device.new_stream()?.zeros::<u32>(1024)?;
+/// let (queue, go) = (Queue::out_of_order(&device)?, UserEvent::new(&device)?);
+/// let filled = queue.submit(&[&go], |stream| stream.fill(&mut buffer, 7))?;
+/// assert!(!filled.is_complete()?);
+/// go.complete();
+/// println!("the fill took {:?}", filled.timestamps()?.duration());
+/// # Ok::<(), warpline::Error>(())
+/// ```
+pub struct Queue {
+    // The stream comes last, so that it is the last owner and releases the queue when it is idle.
+    queue: Guarded<Arc<ClQueue>>,
+    lockstep: Guarded<Option<Arc<LockstepQueue>>>,
+    stream: Stream,
+    /// Set while a closure runs, since there is one chain under construction.
+    submitting: Mutex<()>,
+}
+
+impl Queue {
+    /// A queue whose submissions run one after another.
+    ///
+    /// # Errors
+    /// If the device is not an OpenCL device.
+    pub fn in_order(device: &Device) -> Result<Self> {
+        Self::over(device, backend(device.state)?.new_queue(CL_QUEUE_PROFILING_ENABLE)?, true)
+    }
+
+    /// A queue whose submissions may overlap.
+    ///
+    /// # Errors
+    /// If the device has no such queues.
+    pub fn out_of_order(device: &Device) -> Result<Self> {
+        let shared = backend(device.state)?;
+        let offered =
+            query::device(shared.facts.device, CL_DEVICE_QUEUE_ON_HOST_PROPERTIES)?.number();
+        if offered & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0 {
+            bail!(Unsupported, "{device} has no out-of-order queues: use several streams");
+        }
+        let properties = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE;
+        Self::over(device, shared.new_queue(properties)?, true)
+    }
+
+    /// Wraps a `cl_command_queue` of this device, in order or not.
+    ///
+    /// # Errors
+    /// If it is null, or of another device or context.
+    ///
+    /// # Safety
+    /// It is null or a live queue. What others enqueue there does not touch warpline's memory.
+    pub unsafe fn from_raw(device: &Device, raw: *mut c_void) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        Self::over(device, unsafe { foreign_queue(device, raw) }?, true)
+    }
+
+    fn over(device: &Device, handle: QueueHandle, chained: bool) -> Result<Self> {
+        let shared = backend(device.state)?;
+        let queue = Arc::new(ClQueue::new(shared, handle, chained));
+        let simulated = shared.facts.driver == Driver::Oclgrind;
+        let lockstep = simulated.then(|| Arc::new(LockstepQueue::new(queue.clone())));
+        let stream = Stream::with_queue(device, |_| {
+            Ok(match &lockstep {
+                Some(lockstep) => lockstep.clone(),
+                None => queue.clone(),
+            })
+        })?;
+        Ok(Self {
+            queue: Guarded::new(queue),
+            lockstep: Guarded::new(lockstep),
+            stream,
+            submitting: Mutex::default(),
+        })
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        self.stream.device()
+    }
+
+    /// Its `cl_command_queue`.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.queue.handle.raw()
+    }
+
+    /// Submits what `commands` puts on the stream that it is lent. Those commands run in order,
+    /// once all of `after` are complete, and the event that is returned completes with the last.
+    ///
+    /// A call that borrows host memory, such as `download`, waits for the whole queue. Copy
+    /// through pinned buffers to go on at once.
+    ///
+    /// # Errors
+    /// What `commands` returns, in which case those before the failure still run. Also if an event
+    /// is of another context, or this is called from inside a submission.
+    pub fn submit(
+        &self,
+        after: &[&Event],
+        commands: impl FnOnce(&Stream) -> Result<()>,
+    ) -> Result<Event> {
+        let device = self.device();
+        let mut events = Vec::new();
+        for event in after {
+            require_context(device, backend(event.0.device)?.context.raw() as usize, "event")?;
+            events.push(event.0.last.share()?);
+        }
+        let _inside = Inside::enter()?;
+        let _submitting = lock(&self.submitting);
+        // Whoever needs earlier work must not be made to wait for these events too.
+        self.stream.event()?;
+        let lockstep = self.lockstep.as_ref();
+        lockstep.map(|queue| queue.add_gates(after.iter().flat_map(|event| &event.0.gates)));
+        let Some(chains) = &self.queue.chains else {
+            bail!(Unsupported, "the queue has no events")
+        };
+
+        lock(chains).begin(events);
+        let outcome = commands(&self.stream);
+        let ends = device.state.health.call(|| {
+            let ends = lock(chains).end(self.as_raw())?;
+            // A simulator would run the commands here, and stop at a user event.
+            lockstep.map_or_else(|| self.queue.flush(), |_| Ok(())).map(|()| ends)
+        });
+        let ends = outcome.and(ends)?;
+        let (first, last) = ends.ok_or_else(|| error!(Driver, "the driver gave no event"))?;
+        let gates = lockstep.map(|queue| queue.add_gates([])).unwrap_or_default();
+        Ok(Event::new(Inner { device: device.state, first: Some(first), last, gates, ours: true }))
+    }
+
+    /// Waits for all submissions.
+    ///
+    /// # Errors
+    /// As [`Stream::synchronize`].
+    pub fn synchronize(&self) -> Result<()> {
+        self.stream.synchronize()
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Queue({:?} on {})", self.as_raw(), self.device().id())
+    }
+}
+
+/// Marks this thread as inside a submission, where a second would wait for the first for ever.
+struct Inside;
+
+thread_local! {
+    static INSIDE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+impl Inside {
+    fn enter() -> Result<Self> {
+        if INSIDE.replace(true) {
+            bail!(Busy, "`Queue::submit` cannot be called from inside a submission");
+        }
+        Ok(Self)
+    }
+}
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        INSIDE.set(false);
+    }
+}
+
+/// Makes a stream of an in-order `cl_command_queue` of this device, so that warpline's commands
+/// and another library's run in the order that they were enqueued.
+///
+/// # Errors
+/// If it is null, out of order, or of another device or context.
+///
+/// # Safety
+/// It is null or a live queue. What others enqueue there does not touch warpline's memory, other
+/// than through [`Stream::submit_raw`].
+pub unsafe fn import_queue(device: &Device, raw: *mut c_void) -> Result<Stream> {
+    // SAFETY: the caller's promise.
+    let (handle, properties) = unsafe {
+        (foreign_queue(device, raw)?, ask!(clGetCommandQueueInfo(raw, CL_QUEUE_PROPERTIES))?)
+    };
+    if properties.number() & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
+        bail!(
+            InvalidInput,
+            "an out-of-order queue cannot be a stream: use `opencl::Queue::from_raw`"
+        );
+    }
+    Ok(Queue::over(device, handle, false)?.stream.clone())
+}
+
+/// # Safety
+/// `raw` is null or a live queue.
+unsafe fn foreign_queue(device: &Device, raw: *mut c_void) -> Result<QueueHandle> {
+    require_handle(raw, "cl_command_queue")?;
+    // SAFETY: the caller's promise.
+    let ask = |key| unsafe { ask!(clGetCommandQueueInfo(raw, key)) }.map(|answer| answer.size());
+    require_context(device, ask(CL_QUEUE_CONTEXT)?, "cl_command_queue")?;
+    if ask(CL_QUEUE_DEVICE)? != backend(device.state)?.facts.device.0 as usize {
+        bail!(WrongDevice, "the cl_command_queue is on another device than {device}");
+    }
+    // SAFETY: the caller's promise.
+    unsafe { QueueHandle::retain(raw) }
+}
