@@ -22,10 +22,9 @@ static THREADS_IN_DRIVER: AtomicUsize = AtomicUsize::new(0);
 /// had the chance to install its own.
 pub(crate) fn watch() {
     unsafe extern "C" {
-        fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
     }
-    // SAFETY: the handler touches only statics and may run any number of times.
-    unsafe { atexit(on_exit) };
+    atexit(on_exit);
 
     #[cfg(unix)]
     {

@@ -33,11 +33,15 @@ pub fn devices() -> &'static [Device] {
             }
             return vec![device];
         }
-        let devices: Vec<Device> = Device::list().iter().map(|listed| Device::open(listed.id).unwrap()).collect();
+        let devices: Vec<Device> =
+            Device::list().iter().map(|listed| Device::open(listed.id).unwrap()).collect();
         let names: Vec<String> = devices.iter().map(Device::to_string).collect();
         say(format_args!("devices covered: {}", names.join(", ")));
         for reason in Device::unavailable() {
-            say(format_args!("not covered: {}", reason.to_string().lines().next().unwrap_or_default()));
+            say(format_args!(
+                "not covered: {}",
+                reason.to_string().lines().next().unwrap_or_default()
+            ));
         }
         let required = std::env::var("WARPLINE_REQUIRE").unwrap_or_default();
         for api in required.split(',').map(str::trim).filter(|api| !api.is_empty()) {
@@ -66,7 +70,11 @@ pub fn on_each_device(test: impl Fn(&Device) -> Result<()>) {
 }
 
 /// Runs `test` on the devices that are `wanted`, or says that there is no such thing as `what`.
-pub fn on_devices(what: &str, wanted: impl Fn(&Device) -> bool, test: impl Fn(&Device) -> Result<()>) {
+pub fn on_devices(
+    what: &str,
+    wanted: impl Fn(&Device) -> bool,
+    test: impl Fn(&Device) -> Result<()>,
+) {
     let chosen: Vec<&Device> = devices().iter().filter(|device| wanted(device)).collect();
     if chosen.is_empty() {
         skip(format_args!("needs {what}"));
@@ -95,15 +103,24 @@ pub fn child<F>(_closure: &F) -> Command {
 #[track_caller]
 pub fn assert_child_passes(command: &mut Command) -> Output {
     let output = command.output().unwrap();
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(output.status.success() && stdout.contains("running 1 test"), "{}\n{stdout}\n{stderr}", output.status);
+    let (stdout, stderr) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success() && stdout.contains("running 1 test"),
+        "{}\n{stdout}\n{stderr}",
+        output.status
+    );
     stderr.lines().filter(|line| line.starts_with("SKIPPED")).for_each(say);
     output
 }
 
 /// As [`on_devices`], in a process of its own for each device: for a test that counts or harms what
 /// all users of a device share.
-pub fn alone_on_devices(what: &str, wanted: impl Fn(&Device) -> bool, test: impl Fn(&Device) -> Result<()>) {
+pub fn alone_on_devices(
+    what: &str,
+    wanted: impl Fn(&Device) -> bool,
+    test: impl Fn(&Device) -> Result<()>,
+) {
     if is_child() {
         return on_each_device(test);
     }

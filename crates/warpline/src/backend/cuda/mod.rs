@@ -1,8 +1,17 @@
-//! The cuda back end.
+//! The CUDA back end: the driver API on each device's primary context, so that other libraries in
+//! the process share memory with it.
 
-use super::Adapter;
-use crate::error::{Result, bail};
+mod adapter;
+mod context;
+mod device;
+mod driver;
+mod event;
+mod gate;
+mod graph;
+mod launch;
+mod program;
+mod queue;
+mod sys;
+mod transfer;
 
-pub(super) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
-    bail!(Unavailable, "this build has no cuda back end")
-}
+pub(super) use adapter::adapters;

@@ -118,3 +118,8 @@ pub(crate) fn variable(image: &[u8], name: &str) -> Variable {
     let found = exact.or_else(|| variables.iter().find(|v| cxx::source_name(&v.symbol) == plain));
     found.cloned().unwrap_or_else(|| Variable { symbol: name.to_owned(), constant: false })
 }
+
+/// A kernel of which the driver knows only the symbol and each parameter's width.
+pub(crate) fn untyped_entry(symbol: String, widths: Vec<usize>) -> Entry {
+    signatures::untyped(&image::Kernel { symbol, widths })
+}

@@ -1,0 +1,99 @@
+//! Listing CUDA devices, which needs no context.
+
+use super::device::CudaDevice;
+use super::driver::{Driver, call, query, text_in};
+use super::sys::{CUdevice, CUdevice_attribute as Attribute};
+use crate::backend::nvrtc::{self, Target};
+use crate::backend::{Adapter, Backend};
+use crate::error::Result;
+use crate::{DeviceId, DeviceKind, DeviceSummary, Language, Version};
+
+pub(in crate::backend) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
+    let driver = Driver::get()?;
+    // SAFETY: the driver is initialised.
+    let count: i32 = unsafe { query!(driver, cuDeviceGetCount(_)) }?;
+    let listed: Vec<Result<CudaAdapter>> =
+        (0..count).map(|ordinal| CudaAdapter::new(driver, ordinal)).collect();
+    // One device that does not answer must not hide the others.
+    match &listed[..] {
+        [Err(error), ..] if listed.iter().all(Result::is_err) => Err(error.clone()),
+        _ => Ok(listed.into_iter().flatten().map(|adapter| Box::new(adapter) as _).collect()),
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct CudaAdapter {
+    pub driver: &'static Driver,
+    pub device: CUdevice,
+    pub summary: DeviceSummary,
+}
+
+impl CudaAdapter {
+    fn new(driver: &'static Driver, ordinal: i32) -> Result<Self> {
+        let mut name = [0u8; 256];
+        // SAFETY: the ordinal is in range, and the name's buffer has the length that is passed.
+        let (device, memory_bytes): (CUdevice, usize) = unsafe {
+            let device = query!(driver, cuDeviceGet(_, ordinal))?;
+            call!(driver, cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
+            (device, query!(driver, cuDeviceTotalMem_v2(_, device))?)
+        };
+        let get = |attribute| attribute_of(driver, device, attribute);
+        let summary = DeviceSummary {
+            id: DeviceId::Cuda(ordinal as usize),
+            name: text_in(&name),
+            vendor: "NVIDIA".to_owned(),
+            kind: DeviceKind::Gpu,
+            version: Version::new(
+                get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? as u16,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)? as u16,
+            ),
+            memory_bytes: memory_bytes as u64,
+            max_buffer_bytes: memory_bytes as u64,
+            compute_units: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            max_block_threads: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            max_block_size: [
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+            ],
+            max_grid_size: [
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+                get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+            ],
+            max_shared_bytes: get(
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+            )?
+            .max(get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
+        };
+        Ok(Self { driver, device, summary })
+    }
+
+    pub fn attribute(&self, attribute: Attribute) -> Result<usize> {
+        attribute_of(self.driver, self.device, attribute)
+    }
+
+    pub fn target(&self) -> Target {
+        Target { capability: self.summary.version, driver: self.driver.version }
+    }
+}
+
+fn attribute_of(driver: &Driver, device: CUdevice, attribute: Attribute) -> Result<usize> {
+    // SAFETY: the device came from the driver, which refuses an attribute that it does not know.
+    let value: i32 = unsafe { query!(driver, cuDeviceGetAttribute(_, attribute, device)) }?;
+    Ok(value.max(0) as usize)
+}
+
+impl Adapter for CudaAdapter {
+    fn summary(&self) -> &DeviceSummary {
+        &self.summary
+    }
+
+    fn accepts(&self, language: Language) -> Result<()> {
+        nvrtc::accepts(language, self.target())
+    }
+
+    fn open(&self) -> Result<Box<dyn Backend>> {
+        Ok(Box::new(CudaDevice::open(self)?))
+    }
+}

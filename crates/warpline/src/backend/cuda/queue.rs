@@ -1,0 +1,101 @@
+//! CUDA streams. They are non-blocking, so the default stream of other libraries does not hold
+//! them up.
+
+use super::context::Context;
+use super::driver::{Handle, call, query};
+use super::event::CudaEvent;
+use super::gate::{CudaGate, Flags};
+use super::graph::CudaExecutable;
+use super::sys::{CUstream_flags_enum, CUstream_st};
+use super::{launch, transfer};
+use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast};
+use crate::error::{Result, bail};
+use crate::sync::Mutex;
+
+pub(super) struct CudaQueue {
+    context: &'static Context,
+    pub stream: Handle<CUstream_st>,
+    flags: Mutex<Option<Flags>>,
+}
+
+impl CudaQueue {
+    pub fn new(context: &'static Context) -> Result<Self> {
+        let driver = context.bind()?;
+        // SAFETY: the context is current.
+        let stream = unsafe {
+            query!(driver, cuStreamCreate(_, CUstream_flags_enum::CU_STREAM_NON_BLOCKING.0))
+        }?;
+        Ok(Self { context, stream: Handle(stream), flags: Mutex::default() })
+    }
+}
+
+impl Queue for CudaQueue {
+    unsafe fn enqueue(&self, command: &Command<'_>, _ticket: u64) -> Result<()> {
+        let (driver, stream) = (self.context.bind()?, self.stream.0);
+        // SAFETY: the caller's promise, and the stream's context is current.
+        unsafe {
+            match command {
+                Command::Launch(launch) => launch::enqueue(&driver, stream, launch),
+                Command::Copy { from, to } => transfer::copy(&driver, stream, from, to),
+                Command::CopyPitched { from, to, extent } => transfer::copy_pitched(
+                    &driver,
+                    stream,
+                    self.context.max_pitch,
+                    from,
+                    to,
+                    *extent,
+                ),
+                Command::Fill { to, pattern } => transfer::fill(&driver, stream, to, pattern),
+                Command::Replay(executable) => {
+                    let executable = downcast::<CudaExecutable>(*executable)?.executable.0;
+                    call!(driver, cuGraphLaunch(executable, stream))
+                }
+                Command::Captured(_) => bail!(Unsupported, "a captured call runs only in a graph"),
+            }
+        }
+    }
+
+    fn record(&self, event: &mut dyn Event) -> Result<()> {
+        let (driver, event) = (self.context.bind()?, downcast::<CudaEvent>(&*event)?);
+        // SAFETY: the event and the stream are alive.
+        unsafe { call!(driver, cuEventRecord(event.event.0, self.stream.0)) }
+    }
+
+    fn wait(&self, event: &dyn Event) -> Result<()> {
+        let (driver, event) = (self.context.bind()?, downcast::<CudaEvent>(event)?);
+        // SAFETY: the event and the stream are alive.
+        unsafe { call!(driver, cuStreamWaitEvent(self.stream.0, event.event.0, 0)) }
+    }
+
+    fn gate(&self) -> Result<Box<dyn Gate>> {
+        let flags = match &mut *self.flags.lock() {
+            Some(flags) => *flags,
+            empty => *empty.insert(self.context.flags.take(self.context)?),
+        };
+        let driver = self.context.bind()?;
+        // SAFETY: the flags are this stream's own.
+        Ok(Box::new(unsafe { CudaGate::enqueue(&driver, self.stream.0, flags) }?))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let driver = self.context.bind()?;
+        // SAFETY: the stream is alive.
+        unsafe { call!(driver, cuStreamSynchronize(self.stream.0)) }
+    }
+
+    fn with_raw(&self, call: &mut dyn FnMut(RawQueue)) -> Result<()> {
+        let _bound = self.context.bind()?;
+        call(RawQueue::Cuda(self.stream.0.cast()));
+        Ok(())
+    }
+}
+
+impl Drop for CudaQueue {
+    fn drop(&mut self) {
+        // SAFETY: this is the last use.
+        self.context.release(|driver| unsafe { call!(driver, cuStreamDestroy_v2(self.stream.0)) });
+        if let Some(flags) = self.flags.get_mut().take() {
+            self.context.flags.give_back(flags);
+        }
+    }
+}
