@@ -4,6 +4,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::KernelFault;
+
 /// The result of a warpline call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -59,13 +61,14 @@ struct Details {
     kind: ErrorKind,
     message: String,
     driver_code: Option<i32>,
+    fault: Option<KernelFault>,
 }
 
 impl Error {
     /// Makes an error, for libraries that build on warpline.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, message: message.into(), driver_code: None }))
+        Self(Arc::new(Details { kind, message: message.into(), driver_code: None, fault: None }))
     }
 
     /// What sort of thing went wrong.
@@ -80,6 +83,16 @@ impl Error {
 
     pub(crate) fn with_driver_code(mut self, code: i32) -> Self {
         Arc::make_mut(&mut self.0).driver_code = Some(code);
+        self
+    }
+
+    /// What a kernel did wrong and where, if the CPU device caught it.
+    pub fn kernel_fault(&self) -> Option<&KernelFault> {
+        self.0.fault.as_ref()
+    }
+
+    pub(crate) fn with_kernel_fault(mut self, fault: KernelFault) -> Self {
+        Arc::make_mut(&mut self.0).fault = Some(fault);
         self
     }
 

@@ -28,6 +28,7 @@ mod backend;
 mod device;
 mod error;
 mod extent;
+mod fault;
 mod kernel;
 mod memory;
 pub mod opencl;
@@ -40,6 +41,7 @@ mod testing;
 pub use device::{Device, DeviceId, DeviceInfo, DeviceKind, DeviceSummary, InfoKey, Version};
 pub use error::{Error, ErrorKind, Result};
 pub use extent::Extent;
+pub use fault::{FaultKind, FaultSite, KernelFault};
 pub use kernel::{
     Arguments, Grid, Kernel, KernelParameters, Language, Module, NamedArguments, Parameter,
     ParameterKind, Scalar, Signature, Source, TypeLayout, arg,

@@ -1,8 +1,117 @@
-//! The cpu back end.
+//! The CPU device, which runs CUDA C++ through the system's compiler.
+//!
+//! [`compile`] makes a shared object, [`program`] loads it, a [`queue`] thread takes each stream's
+//! commands in order, and [`run`] spreads a launch's blocks over the cores. In checked mode every
+//! access of a kernel passes through [`check`]. The device has an H100's limits, so that the same
+//! launches pass and fail.
 
-use super::Adapter;
+mod abi;
+mod check;
+mod compile;
+mod elf;
+mod host;
+mod pages;
+mod program;
+mod progress;
+mod queue;
+mod run;
+mod task;
+mod workers;
+
+use std::sync::Arc;
+
+use self::compile::options::ARCHITECTURE;
+use self::compile::toolchain::Toolchain;
+use self::pages::{Pages, Usage};
+use super::{
+    Adapter, Backend, Binary, CompileMode, Event, MemoryModel, Program, Queue, RawMemory, Reporter,
+    Space,
+};
 use crate::error::{Result, bail};
+use crate::{DeviceId, DeviceKind, DeviceSummary, Language, Source, Version};
+
+const MAX_BLOCK_THREADS: usize = 1024;
+const MAX_SHARED_BYTES: usize = 227 << 10;
 
 pub(super) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
-    bail!(Unavailable, "this build has no cpu back end")
+    Ok(vec![Box::new(CpuAdapter(DeviceSummary {
+        id: DeviceId::Cpu,
+        name: host::name().to_owned(),
+        vendor: host::vendor().to_owned(),
+        kind: DeviceKind::Cpu,
+        version: Version::new(ARCHITECTURE / 100, ARCHITECTURE / 10 % 10),
+        memory_bytes: host::total_bytes(),
+        max_buffer_bytes: host::total_bytes(),
+        compute_units: host::cores(),
+        max_block_threads: MAX_BLOCK_THREADS,
+        max_block_size: [1024, 1024, 64],
+        max_grid_size: [i32::MAX as usize, 65535, 65535],
+        max_shared_bytes: MAX_SHARED_BYTES,
+    }))])
+}
+
+struct CpuAdapter(DeviceSummary);
+
+impl Adapter for CpuAdapter {
+    fn summary(&self) -> &DeviceSummary {
+        &self.0
+    }
+
+    fn accepts(&self, language: Language) -> Result<()> {
+        match language {
+            Language::Cuda | Language::Portable => Toolchain::find().map(drop),
+            _ => bail!(Unsupported, "the CPU device takes CUDA C++ and portable sources only"),
+        }
+    }
+
+    fn open(&self) -> Result<Box<dyn Backend>> {
+        Ok(Box::new(Cpu))
+    }
+}
+
+struct Cpu;
+
+impl Backend for Cpu {
+    fn memory_model(&self) -> MemoryModel {
+        MemoryModel { discrete: false, orders_whole_allocations: false }
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        host::free_bytes()
+    }
+
+    fn allocate(&self, _space: Space, bytes: usize) -> Result<RawMemory> {
+        // A system that overcommits would say yes, and kill the process later.
+        if bytes as u64 > host::total_bytes() {
+            bail!(OutOfMemory, "{bytes} bytes are more than the host's {}", host::total_bytes());
+        }
+        let host = Pages::new(bytes, Usage::Dense)?.leak();
+        Ok(RawMemory { address: host as u64, host, handle: 0 })
+    }
+
+    unsafe fn free(&self, _space: Space, memory: RawMemory, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        drop(unsafe { Pages::reclaim(memory.host, bytes) });
+        Ok(())
+    }
+
+    fn new_queue(&self, report: Reporter) -> Result<Arc<dyn Queue>> {
+        Ok(Arc::new(queue::Queue::new(report)?))
+    }
+
+    fn new_event(&self, timed: bool) -> Result<Box<dyn Event>> {
+        Ok(Box::new(queue::Event::new(timed)))
+    }
+
+    fn compiler_identity(&self, _language: Language, mode: CompileMode) -> Result<String> {
+        compile::identity(mode)
+    }
+
+    fn compile(&self, source: &Source, mode: CompileMode) -> Result<Binary> {
+        compile::compile(source, mode)
+    }
+
+    fn load(&self, binary: &Binary, mode: CompileMode) -> Result<Box<dyn Program>> {
+        Ok(Box::new(program::Program::load(binary, mode)?))
+    }
 }

@@ -1,0 +1,199 @@
+//! Builds CUDA C++ into a shared object with the system's compiler. None of the source's code runs.
+//!
+//! The source is preprocessed behind the prelude and edited token by token ([`rewrite`], [`casts`],
+//! [`prune`]). A first, unoptimised compile shows which kernels there are and what they need
+//! ([`survey`]). The second has a loop or a fiber for each of them appended ([`entries`]).
+
+mod casts;
+mod entries;
+pub(super) mod headers;
+pub(super) mod options;
+mod prune;
+mod rewrite;
+mod survey;
+mod tokens;
+pub(super) mod toolchain;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+
+use self::entries::Table;
+use self::options::Options;
+use self::tokens::Unit;
+use self::toolchain::Toolchain;
+use super::{elf, host};
+use crate::backend::{Binary, CompileMode, cxx};
+use crate::error::{Result, bail, error};
+use crate::{Error, Language, Source};
+
+/// Raise this when a change to the Rust in this folder changes what a source compiles to.
+const REVISION: u32 = 1;
+
+/// Where a build keeps the headers that the source holds in memory.
+const GIVEN_HEADERS: &str = "warpline-given/";
+
+/// The define that asks for the fiber switch that works on any processor.
+const UCONTEXT: &str = "WARPLINE_UCONTEXT";
+
+pub(super) fn identity(mode: CompileMode) -> Result<String> {
+    let mut prelude = blake3::Hasher::new();
+    for (name, text) in headers::all() {
+        prelude.update(name.as_bytes()).update(text.as_bytes());
+    }
+    let (compiler, prelude) = (&Toolchain::find()?.version, prelude.finalize());
+    let (release, processor) = (env!("CARGO_PKG_VERSION"), host::features());
+    Ok(format!("cpu {release} {REVISION} {mode:?} {prelude} {compiler} {processor}"))
+}
+
+pub(super) fn compile(source: &Source, mode: CompileMode) -> Result<Binary> {
+    let (toolchain, options) = (Toolchain::find()?, Options::of(source)?);
+    let temporary = tempfile::Builder::new().prefix("warpline-").tempdir();
+    let temporary = temporary.map_err(|why| io_error(&std::env::temp_dir(), why))?;
+    let folder = temporary.path().canonicalize().map_err(|why| io_error(temporary.path(), why))?;
+    let has_switch = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+    let ucontext = !has_switch || source.defines.iter().any(|(name, _)| name == UCONTEXT);
+    let build = Build { source, toolchain, options, folder, checked: mode.checked, ucontext };
+
+    let (preprocessed, mut log) = build.preprocess()?;
+    let mut unit = Unit::read(&preprocessed);
+    casts::saturate(&mut unit);
+    let ptx = rewrite::rewrite(&mut unit, mode.checked)?;
+    prune::prune(&mut unit);
+    let stand_in = |index| format!("extern \"C\" void {}{index}();\n", rewrite::PTX_STAND_IN);
+    let mut text = (0..ptx.len()).map(stand_in).collect::<String>().into_bytes();
+    text.extend(unit.write());
+
+    build.write("survey.ii", &text)?;
+    build.run(["-O0", "-w", "-c", "survey.ii", "-o", "survey.o"])?;
+    let kernels = survey::survey(&build.read("survey.o")?)?;
+    let mut declarations = cxx::Declarations::default();
+    declarations.scan(&unit.users_text());
+    let mut table = Table::new(source, kernels, &declarations, &ptx, mode.checked)?;
+
+    let warnings = loop {
+        build.write("module.ii", &[&text, table.text().as_bytes()].concat())?;
+        match build.link() {
+            Err(error) if table.try_other_addresses(&error.to_string()) => {}
+            outcome => break outcome?,
+        }
+    };
+    let mut image = build.read("module.so")?;
+    elf::refuse_load_time_code(&mut image, mode.checked).map_err(|why| why.about(&source.name))?;
+    let entries = table.entries(&image, &declarations)?;
+    log.extend(table.refusals().map(|why| format!("\nwarning: {why}")));
+    let log = format!("{log}\n{warnings}").trim().to_owned();
+    Ok(Binary { image, entries, log, includes: Some(unit.includes) })
+}
+
+struct Build<'a> {
+    source: &'a Source,
+    toolchain: &'a Toolchain,
+    options: Options,
+    folder: PathBuf,
+    checked: bool,
+    ucontext: bool,
+}
+
+impl Build<'_> {
+    /// The preprocessed source, and the preprocessor's warnings.
+    fn preprocess(&self) -> Result<(Vec<u8>, String)> {
+        let source = self.source;
+        headers::install(&self.folder)?;
+        for (name, text) in &source.headers {
+            let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+            if name.is_empty() || !Path::new(name).components().all(stays_inside) {
+                bail!(
+                    InvalidInput,
+                    "a header's name must be a relative path without `..`, not {name:?}"
+                );
+            }
+            let text = [cxx::line_directive(name).as_bytes(), text].concat();
+            self.write(&format!("{GIVEN_HEADERS}{name}"), &text)?;
+        }
+        let opening = format!(
+            "#include <warpline/prelude.h>\n{}{}#include <warpline/../assert.h>\n{}",
+            cxx::line_directive("options"),
+            self.options.directives,
+            cxx::line_directive(&source.name)
+        );
+        let closing = format!("\n\n{}", entries::instances(source));
+        self.write("source/.cu", &[opening.as_bytes(), &source.code, closing.as_bytes()].concat())?;
+
+        let mut arguments = self.switches();
+        arguments.push(format!("-D__CUDA_ARCH__={}", self.options.architecture).into());
+        arguments.extend([GIVEN_HEADERS, headers::FOLDER].map(|dir| format!("-I{dir}").into()));
+        for dir in &self.options.include_dirs {
+            let dir = if dir.as_os_str().is_empty() { Path::new(".") } else { dir };
+            let dir = std::path::absolute(dir).map_err(|why| io_error(dir, why))?;
+            arguments.push([OsStr::new("-I"), dir.as_os_str()].into_iter().collect());
+        }
+        arguments.extend(["-E", "-x", "c++", "source/.cu", "-o", "source.ii"].map(Into::into));
+        let log = self.run(arguments)?;
+        Ok((self.read("source.ii")?, log))
+    }
+
+    /// The macros that choose among the prelude's variants.
+    fn switches(&self) -> Vec<OsString> {
+        let switches = [
+            (self.checked, "-D__WARPLINE_CHECKED"),
+            (self.ucontext, "-D__WARPLINE_UCONTEXT"),
+            (self.source.language == Language::Portable, "-D__WARPLINE_PORTABLE"),
+        ];
+        switches.into_iter().filter(|(on, _)| *on).map(|(_, switch)| switch.into()).collect()
+    }
+
+    /// Turns `module.ii` into `module.so`, and gives the compiler's warnings.
+    fn link(&self) -> Result<String> {
+        let (mut arguments, mut log) = (self.switches(), String::new());
+        let support = |name| format!("{}warpline/{name}", headers::FOLDER).into();
+        if self.checked {
+            let mut instrumented = self.toolchain.instrumentation(&self.folder);
+            instrumented.extend(["-c", "module.ii", "-o", "module.o"].map(Into::into));
+            log = self.run(instrumented)?;
+            self.write("module.o", &elf::space_variables(self.read("module.o")?)?)?;
+            let flags = ["-O2", "-fno-builtin", "-w", "module.o"];
+            arguments.extend(flags.map(Into::into).into_iter().chain([support("checks.cpp")]));
+        } else {
+            arguments.extend(["-O3", "module.ii"].map(Into::into));
+        }
+        if self.ucontext {
+            arguments.push(support("ucontext.cpp"));
+        }
+        let linking = "-shared -nostartfiles -Wl,--gc-sections,--as-needed,-z,defs,-z,separate-code \
+                       -Wl,-Bsymbolic,-z,noexecstack -o module.so";
+        arguments.extend(linking.split_whitespace().map(Into::into));
+        Ok(log + &self.run(arguments)?)
+    }
+
+    fn run<A: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = A>) -> Result<String> {
+        let tidy = |log: String| {
+            let is_ours = |line: &&str| !line.contains("from source/.cu");
+            log.lines().filter(is_ours).collect::<Vec<_>>().join("\n").replace(GIVEN_HEADERS, "")
+        };
+        let outcome = self.toolchain.run(&self.folder, &self.options, arguments)?;
+        let name = &self.source.name;
+        outcome
+            .map(tidy)
+            .map_err(|log| error!(Compile, "{name} did not compile for the CPU:\n{}", tidy(log)))
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        write(&self.folder.join(name), bytes)
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.folder.join(name);
+        std::fs::read(&path).map_err(|why| io_error(&path, why))
+    }
+}
+
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let create = || path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    let written = std::fs::write(path, bytes);
+    let written = written.or_else(|_| create().and_then(|()| std::fs::write(path, bytes)));
+    written.map_err(|why| io_error(path, why))
+}
+
+pub(super) fn io_error(path: &Path, why: std::io::Error) -> Error {
+    error!(Io, "the CPU device could not use {}: {why}", path.display())
+}

@@ -1,0 +1,140 @@
+//! The system's C++ compiler, and the flags for each step of a build.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+use super::options::Options;
+use crate::error::{Result, bail, error};
+
+/// What debug information calls a build's folder.
+pub(in crate::backend::cpu) const BUILD_FOLDER: &str = "/warpline-build";
+
+const ADVICE: &str = "Install g++ 11 or clang++ 14 or later (`apt install g++`, `dnf install \
+                      gcc-c++`), or set CXX to its path";
+
+pub(in crate::backend::cpu) struct Toolchain {
+    /// The program, and any arguments that `CXX` gives it.
+    command: Vec<OsString>,
+    /// What it says of itself.
+    pub version: String,
+    is_clang: bool,
+}
+
+impl Toolchain {
+    pub fn find() -> Result<&'static Self> {
+        static FOUND: OnceLock<Toolchain> = OnceLock::new();
+        if let Some(found) = FOUND.get() {
+            return Ok(found);
+        }
+        let is_elf = cfg!(all(unix, not(target_vendor = "apple")));
+        if !is_elf || !cfg!(all(target_pointer_width = "64", target_endian = "little")) {
+            bail!(
+                Unsupported,
+                "the CPU device runs kernels on 64-bit Linux only. Here, use a CUDA or OpenCL device"
+            );
+        }
+        let command = match std::env::var_os("CXX").filter(|named| !named.is_empty()) {
+            Some(named) if Path::new(&named).is_file() => {
+                vec![std::path::absolute(&named).map_or(named, Into::into)]
+            }
+            Some(named) => named.to_string_lossy().split_whitespace().map(Into::into).collect(),
+            None => vec!["c++".into()],
+        };
+        let mut found = Self { command, version: String::new(), is_clang: false };
+        let output = found.command().arg("--version").output().map_err(|why| found.missing(why))?;
+        if !output.status.success() {
+            return Err(found.missing(String::from_utf8_lossy(&output.stderr).trim()));
+        }
+        found.version = format!("{:?} {}", found.command, String::from_utf8_lossy(&output.stdout));
+        found.is_clang = String::from_utf8_lossy(&output.stdout).contains("clang");
+        Ok(FOUND.get_or_init(|| found))
+    }
+
+    fn command(&self) -> Command {
+        let (program, arguments) = self.command.split_at(self.command.len().min(1));
+        let mut command = Command::new(program.first().map_or(OsStr::new(""), OsString::as_os_str));
+        command.args(arguments).stdin(Stdio::null()).env("LC_ALL", "C").env_remove("PWD");
+        command
+    }
+
+    fn missing(&self, why: impl std::fmt::Display) -> crate::Error {
+        let name = self.command.join(OsStr::new(" "));
+        error!(
+            Unavailable,
+            "the CPU device needs a C++ compiler, but {name:?} did not run: {why}. {ADVICE}"
+        )
+    }
+
+    /// Runs the compiler in `folder`, and gives its log: as `Ok` if it succeeded, else as `Err`.
+    pub(super) fn run<A: AsRef<OsStr>>(
+        &self,
+        folder: &Path,
+        options: &Options,
+        arguments: impl IntoIterator<Item = A>,
+    ) -> Result<Result<String, String>> {
+        let mut command = self.command();
+        command.current_dir(folder).args(self.common(options)).args(arguments);
+        let output = command.output().map_err(|why| self.missing(why))?;
+        let mut log = String::from_utf8_lossy(&output.stderr).trim_end().to_owned();
+        if log.is_empty() && !output.status.success() {
+            log = format!("the compiler ended with {}", output.status);
+        }
+        Ok(if output.status.success() { Ok(log) } else { Err(log) })
+    }
+
+    fn either(&self, gcc: &'static str, clang: &'static str) -> &'static str {
+        if self.is_clang { clang } else { gcc }
+    }
+
+    fn common(&self, options: &Options) -> impl Iterator<Item = &'static str> {
+        let target = match std::env::consts::ARCH {
+            "x86_64" => self.either(
+                "-march=native -fcf-protection=none -mtls-dialect=gnu2",
+                "-march=native -fcf-protection=none",
+            ),
+            "aarch64" => "-mcpu=native -mbranch-protection=none",
+            _ => "",
+        };
+        let groups = [
+            options.standard,
+            target,
+            "-pipe -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections",
+            "-fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-asynchronous-unwind-tables",
+            "-fno-stack-protector -U_FORTIFY_SOURCE -ftls-model=local-dynamic",
+            // Kernels read memory through any type, and never look at errno or at exceptions.
+            "-fno-strict-aliasing -fno-math-errno -fno-trapping-math",
+            if options.fuses { "-ffp-contract=fast" } else { "-ffp-contract=off" },
+            // NVRTC allows these. Columns would be those of the preprocessed text.
+            "-Wno-narrowing -Wno-register -Wno-attributes -Wno-unused-value -fno-show-column",
+            if options.warns { "" } else { "-w" },
+            self.either(
+                "-fno-gnu-unique -fno-aggressive-loop-optimizations -fno-diagnostics-show-caret \
+                 -ftrack-macro-expansion=0 -fmax-errors=20 -Wno-psabi",
+                "-fno-caret-diagnostics -Qunused-arguments -Wno-pass-failed",
+            ),
+        ];
+        groups.into_iter().flat_map(str::split_whitespace)
+    }
+
+    /// The flags that make every access and bad operation call into `checks.cpp`.
+    pub(super) fn instrumentation(&self, folder: &Path) -> Vec<OsString> {
+        let groups = [
+            "-O1 -g1 -fsanitize=thread,alignment,integer-divide-by-zero",
+            "-fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset",
+            // No access may be made up, or moved to where another thread could race with it.
+            self.either(
+                "-fsanitize=bounds-strict --param=tsan-distinguish-volatile=1 \
+                 --param=tsan-instrument-func-entry-exit=0 -fno-tree-loop-im -fno-ssa-phiopt \
+                 -fno-tree-sink -fno-tree-loop-if-convert",
+                "-fsanitize=array-bounds -mllvm -tsan-distinguish-volatile \
+                 -mllvm -tsan-instrument-read-before-write -fno-sanitize-thread-func-entry-exit \
+                 -mllvm -simplifycfg-hoist-common=false -mllvm -simplifycfg-sink-common=false",
+            ),
+        ];
+        let mut prefix = OsString::from("-fdebug-prefix-map=");
+        prefix.extend([folder.as_os_str(), "=".as_ref(), BUILD_FOLDER.as_ref()]);
+        groups.into_iter().flat_map(str::split_whitespace).map(Into::into).chain([prefix]).collect()
+    }
+}

@@ -1,0 +1,64 @@
+// What a compiled module and the runtime share. `abi.rs` has the same layouts and numbers, and
+// says what each means.
+#pragma once
+
+namespace __warpline {
+
+enum class Request : unsigned {
+    Barrier, GridBarrier, TileShuffle, Exit, Yield,
+    WarpSync, Shuffle, Ballot, Match, ActiveMask, Add, Min, Max, And, Or, Xor,
+    Assert, Trap, DivideByZero, ArrayBounds, Misaligned,
+};
+
+enum class Access : unsigned {
+    Read, Write, VolatileRead, VolatileWrite, AtomicLoad, Update, Converge, Exchange, Fence,
+};
+
+struct alignas(64) Fiber {
+    void* stack;
+    void* resume;
+    void* frame;
+    Fiber* next;
+    Fiber* previous;
+    uint3 index;
+    u64 value;
+};
+
+struct Block {
+    Fiber home;
+    Fiber* current;
+    unsigned scheduled;
+    uint3 index, size, grid;
+    unsigned count;
+    void* const* arguments;
+    void* dynamic_shared;
+    unsigned dynamic_shared_bytes;
+    unsigned cooperative;
+    Fiber* (*request)(Block*, Request, unsigned mask, u64 value, u64 detail, void* site);
+    bool (*access)(Block*, Access, const volatile void* address, size_t bytes, void* site);
+};
+
+struct Assertion {
+    const char* condition;
+    const char* file;
+    unsigned line;
+};
+
+struct Kernel {
+    const char* symbol;
+    const char* refusal;
+    void (*start)(Fiber* from, Fiber* self);
+    void (*probe)();
+    unsigned static_shared_bytes;
+    unsigned max_threads;
+    bool fibers, prints, allocates;
+};
+
+struct Module {
+    void (*run)(Block*, Fiber*);
+    void* (*thread_storage)();
+    const Kernel* kernels;
+    size_t count;
+};
+
+}

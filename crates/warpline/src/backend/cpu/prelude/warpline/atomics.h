@@ -1,0 +1,135 @@
+// Atomics and fences. All scopes are the system's. Each one polls, because it may be part of a
+// loop that waits for another thread of the same block.
+#pragma once
+
+#ifdef __WARPLINE_CHECKED
+// In checks.cpp.
+extern "C" {
+__warpline::u64 __warpline_atomic_load(__warpline::Access, const volatile void*, size_t bytes);
+void __warpline_atomic_store(volatile void*, size_t bytes, __warpline::u64 value);
+}
+#endif
+
+namespace __warpline {
+
+// Replaces the value at `address` with `next` of it, and returns what it was.
+template <class T, class F> inline T update(T* address, Access kind, F next) {
+    typedef word<T> W;
+    poll();
+#ifdef __WARPLINE_CHECKED
+    T old = bit_cast<T>(W(__warpline_atomic_load(kind, address, sizeof(T))));
+    __warpline_atomic_store(address, sizeof(T), bit_cast<W>(T(next(old))));
+    return old;
+#else
+    W old = __atomic_load_n((W*)address, __ATOMIC_ACQUIRE);
+    for (;;) {
+        W fresh = bit_cast<W>(T(next(bit_cast<T>(old))));
+        if (fresh == old || __atomic_compare_exchange_n((W*)address, &old, fresh, true,
+                                                        __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+            return bit_cast<T>(old);
+        }
+    }
+#endif
+}
+
+template <class T> inline T fetch_add(T* address, T value) {
+#ifndef __WARPLINE_CHECKED
+    if constexpr (is_integer<T>) {
+        poll();
+        return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
+    }
+#endif
+    return update(address, Access::Update, [=](T old) { return old + value; });
+}
+
+inline void fence() {
+    poll();
+#ifdef __WARPLINE_CHECKED
+    __warpline_atomic_load(Access::Fence, nullptr, 0);
+#else
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
+}
+
+inline void __threadfence() { __warpline::fence(); }
+inline void __threadfence_block() { __warpline::fence(); }
+inline void __threadfence_system() { __warpline::fence(); }
+
+#define __WARPLINE_ATOMIC(name, T, kind, next)                          \
+    inline T name(T* address, T value) {                                \
+        return __warpline::update<T>(address, __warpline::Access::kind, \
+                                     [=](T old) { return next; });      \
+    }
+
+#define __WARPLINE_ATOMIC_ADD(T)                         \
+    inline T atomicAdd(T* address, T value) {            \
+        return __warpline::fetch_add<T>(address, value); \
+    }
+
+#define __WARPLINE_ATOMIC_CAS(T)                                                            \
+    inline T atomicCAS(T* address, T expected, T value) {                                   \
+        return __warpline::update<T>(address, __warpline::Access::Converge,                 \
+                                     [=](T old) { return old == expected ? value : old; }); \
+    }
+
+#define __WARPLINE_ATOMIC_BITS(T)                                        \
+    __WARPLINE_ATOMIC(atomicMin, T, Converge, old < value ? old : value) \
+    __WARPLINE_ATOMIC(atomicMax, T, Converge, old > value ? old : value) \
+    __WARPLINE_ATOMIC(atomicAnd, T, Update, old & value)                 \
+    __WARPLINE_ATOMIC(atomicOr, T, Update, old | value)                  \
+    __WARPLINE_ATOMIC(atomicXor, T, Update, old ^ value)
+
+#define __WARPLINE_ATOMICS(T) \
+    __WARPLINE_ATOMIC_ADD(T)  \
+    __WARPLINE_ATOMIC_CAS(T)  \
+    __WARPLINE_ATOMIC_BITS(T) \
+    __WARPLINE_ATOMIC(atomicExch, T, Exchange, value)
+
+__WARPLINE_ATOMICS(int)
+__WARPLINE_ATOMICS(unsigned)
+__WARPLINE_ATOMICS(unsigned long long)
+__WARPLINE_ATOMIC_BITS(long long)
+__WARPLINE_ATOMIC_CAS(unsigned short)
+__WARPLINE_ATOMIC_ADD(float)
+__WARPLINE_ATOMIC_ADD(double)
+__WARPLINE_ATOMIC(atomicExch, float, Exchange, value)
+__WARPLINE_ATOMIC(atomicInc, unsigned, Update, old >= value ? 0 : old + 1)
+__WARPLINE_ATOMIC(atomicDec, unsigned, Update, old == 0 || old > value ? value : old - 1)
+
+inline unsigned atomicSub(unsigned* address, unsigned value) {
+    return atomicAdd(address, -value);
+}
+inline int atomicSub(int* address, int value) {
+    return atomicSub((unsigned*)address, value);
+}
+
+// As on the GPU, a vector is atomic lane by lane.
+inline float2 atomicAdd(float2* address, float2 value) {
+    return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y)};
+}
+inline float4 atomicAdd(float4* address, float4 value) {
+    return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y),
+            atomicAdd(&address->z, value.z), atomicAdd(&address->w, value.w)};
+}
+
+#define __WARPLINE_SCOPES(name)                                                      \
+    template <class T, class... A> inline T name##_block(T* address, A... values) {  \
+        return name(address, T(values)...);                                          \
+    }                                                                                \
+    template <class T, class... A> inline T name##_system(T* address, A... values) { \
+        return name(address, T(values)...);                                          \
+    }
+
+__WARPLINE_SCOPES(atomicAdd)
+__WARPLINE_SCOPES(atomicSub)
+__WARPLINE_SCOPES(atomicExch)
+__WARPLINE_SCOPES(atomicMin)
+__WARPLINE_SCOPES(atomicMax)
+__WARPLINE_SCOPES(atomicInc)
+__WARPLINE_SCOPES(atomicDec)
+__WARPLINE_SCOPES(atomicCAS)
+__WARPLINE_SCOPES(atomicAnd)
+__WARPLINE_SCOPES(atomicOr)
+__WARPLINE_SCOPES(atomicXor)

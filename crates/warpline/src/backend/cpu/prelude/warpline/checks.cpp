@@ -1,0 +1,134 @@
+// Takes the calls that the compiler's sanitizers put into a checked kernel, and passes them to the
+// runtime with the address of the call. This file is itself compiled without them.
+
+#include "keywords.h"
+#include "vectors.h"
+#include "abi.h"
+#include "switch.h"
+
+using namespace __warpline;
+
+#define SITE __builtin_return_address(0)
+
+extern "C" {
+
+__thread Block* __warpline_block;
+
+static void request(Request kind, unsigned mask, u64 value, u64 detail, void* site) {
+    Block* block = __warpline_block;
+    Fiber* self = block->current;
+    block->current = block->request(block, kind, mask, value, detail, site);
+    switch_fiber(block, self, block->current);
+}
+
+__attribute__((noinline, cold)) static void leave(Block* block) {
+    switch_fiber(block, block->current, &block->home);
+}
+
+// A refused access never happens, because its fiber is never resumed.
+static inline void check(Access kind, const volatile void* address, size_t bytes, void* site) {
+    Block* block = __warpline_block;
+    if (!block->access(block, kind, address, bytes, site)) leave(block);
+}
+
+u64 __warpline_request(Request kind, unsigned mask, u64 value, u64 detail) {
+    request(kind, mask, value, detail, SITE);
+    return __warpline_block->current->value;
+}
+
+// Only one thread of a checked launch runs at a time, so an atomic is a load and then a store.
+u64 __warpline_atomic_load(Access kind, const volatile void* address, size_t bytes) {
+    check(kind, address, bytes, SITE);
+    switch (bytes) {
+        case 0: return 0;
+        case 1: return *(const volatile unsigned char*)address;
+        case 2: return *(const volatile unsigned short*)address;
+        case 4: return *(const volatile unsigned*)address;
+        default: return *(const volatile u64*)address;
+    }
+}
+
+void __warpline_atomic_store(volatile void* address, size_t bytes, u64 value) {
+    switch (bytes) {
+        case 1: *(volatile unsigned char*)address = value; break;
+        case 2: *(volatile unsigned short*)address = value; break;
+        case 4: *(volatile unsigned*)address = value; break;
+        default: *(volatile u64*)address = value;
+    }
+}
+
+#define HOOK(name, kind, bytes) \
+    void __tsan_##name##bytes(void* address) { check(Access::kind, address, bytes, SITE); }
+
+#define HOOKS(bytes)                                   \
+    HOOK(read, Read, bytes)                            \
+    HOOK(write, Write, bytes)                          \
+    HOOK(unaligned_read, Read, bytes)                  \
+    HOOK(unaligned_write, Write, bytes)                \
+    HOOK(volatile_read, VolatileRead, bytes)           \
+    HOOK(volatile_write, VolatileWrite, bytes)         \
+    HOOK(unaligned_volatile_read, VolatileRead, bytes) \
+    HOOK(unaligned_volatile_write, VolatileWrite, bytes)
+
+HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
+
+void __tsan_read_range(void* address, size_t bytes) { check(Access::Read, address, bytes, SITE); }
+void __tsan_write_range(void* address, size_t bytes) { check(Access::Write, address, bytes, SITE); }
+void __tsan_vptr_read(void* address) { check(Access::Read, address, sizeof(void*), SITE); }
+void __tsan_vptr_update(void* object, void*) { check(Access::Write, object, sizeof(void*), SITE); }
+void __tsan_init() {}
+void __tsan_func_entry(void*) {}
+void __tsan_func_exit() {}
+
+// The stores are volatile, or the compiler would turn these loops into calls to themselves.
+void* memmove(void* to, const void* from, size_t bytes) {
+    check(Access::Read, from, bytes, SITE);
+    check(Access::Write, to, bytes, SITE);
+    for (size_t done = 0; done < bytes; done++) {
+        size_t i = to < from ? done : bytes - 1 - done;
+        ((volatile char*)to)[i] = ((const char*)from)[i];
+    }
+    return to;
+}
+
+void* memset(void* to, int value, size_t bytes) {
+    check(Access::Write, to, bytes, SITE);
+    for (size_t i = 0; i < bytes; i++) ((volatile char*)to)[i] = value;
+    return to;
+}
+
+void* memcpy(void*, const void*, size_t) __attribute__((alias("memmove")));
+void* __tsan_memcpy(void*, const void*, size_t) __attribute__((alias("memmove")));
+void* __tsan_memmove(void*, const void*, size_t) __attribute__((alias("memmove")));
+void* __tsan_memset(void*, int, size_t) __attribute__((alias("memset")));
+
+// The records that -fsanitize=undefined passes to its handlers.
+struct Location { const char* file; unsigned line, column; };
+struct Type { unsigned short kind, width_and_sign; char name[1]; };
+struct Bounds { Location location; const Type *array, *index; };
+struct Mismatch { Location location; const Type* type; unsigned char alignment_log2; };
+
+void __ubsan_handle_out_of_bounds(void* record, void* raw_index) {
+    const Bounds* bounds = (const Bounds*)record;
+    unsigned bits = 1 << (bounds->index->width_and_sign >> 1);
+    u64 index = (u64)raw_index;
+    if ((bounds->index->width_and_sign & 1) && bits < 64) {
+        index = (long long)(index << (64 - bits)) >> (64 - bits);
+    }
+    request(Request::ArrayBounds, 0, index, (u64)bounds->array->name, SITE);
+}
+
+void __ubsan_handle_type_mismatch_v1(void* record, void* address) {
+    u64 alignment = (u64)1 << ((const Mismatch*)record)->alignment_log2;
+    if ((u64)address % alignment) request(Request::Misaligned, 0, (u64)address, alignment, SITE);
+}
+
+void __ubsan_handle_alignment_assumption(void*, void* address, void* alignment, void*) {
+    request(Request::Misaligned, 0, (u64)address, (u64)alignment, SITE);
+}
+
+void __ubsan_handle_divrem_overflow(void*, void*, void*) {
+    request(Request::DivideByZero, 0, 0, 0, SITE);
+}
+
+}

@@ -1,0 +1,18 @@
+// What CUDA C++ has without any #include. Every compile reads it, so it uses no header of the
+// system, and `prune` drops the functions that a source does not mention.
+#pragma once
+
+// This comes before __CUDACC_RTC__, which would make its functions kernels.
+#include "probe.h"
+
+#include "keywords.h"
+#include "vectors.h"
+#include "abi.h"
+#include "threads.h"
+#include "entry.h"
+#include "library.h"
+#include "conversions.h"
+#include "maths.h"
+#include "integers.h"
+#include "warp.h"
+#include "atomics.h"

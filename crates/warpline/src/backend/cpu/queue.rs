@@ -1,0 +1,187 @@
+//! An in-order queue: a thread that takes tasks in batches.
+//!
+//! Two batches alternate between the caller and the thread and keep their capacity, so a warm
+//! queue allocates nothing.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::progress::{Progress, lock};
+use super::task::{Batch, Task};
+use crate::backend::{self, Command, RawQueue, Reporter, downcast, downcast_mut};
+use crate::error::{Result, error};
+
+pub(super) struct Queue(Arc<Shared>);
+
+struct Shared {
+    pending: Mutex<Batch>,
+    submitted: Progress,
+    completed: Arc<Progress>,
+    closed: AtomicBool,
+}
+
+impl Queue {
+    pub fn new(report: Reporter) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            pending: Mutex::new(Batch::new()),
+            submitted: Progress::default(),
+            completed: Arc::default(),
+            closed: AtomicBool::new(false),
+        });
+        let served = Arc::clone(&shared);
+        let thread = std::thread::Builder::new().name("warpline-queue".into());
+        thread
+            .spawn(move || served.serve(&report))
+            .map_err(|why| error!(OutOfMemory, "the host could not start a thread: {why}"))?;
+        Ok(Self(shared))
+    }
+
+    /// Adds one task.
+    fn submit(&self, add: impl FnOnce(&mut Batch) -> Result<()>) -> Result<()> {
+        add(&mut lock(&self.0.pending))?;
+        self.0.submitted.advance();
+        Ok(())
+    }
+
+    fn submit_task(&self, task: Task) -> Result<()> {
+        self.submit(|batch| {
+            batch.push(task);
+            Ok(())
+        })
+    }
+
+    fn point(&self) -> Point {
+        Point { progress: Arc::clone(&self.0.completed), count: self.0.submitted.count() }
+    }
+}
+
+impl Shared {
+    fn serve(&self, report: &Reporter) {
+        let mut batch = Batch::new();
+        loop {
+            self.submitted.wait_for(self.completed.count() + 1);
+            let closed = self.closed.load(SeqCst);
+            std::mem::swap(&mut batch, &mut lock(&self.pending));
+            // SAFETY: `enqueue`'s callers keep each task's memory and kernel until it completes.
+            unsafe { batch.run(report, || self.completed.advance()) };
+            if closed {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.0.closed.store(true, SeqCst);
+        self.0.submitted.advance();
+    }
+}
+
+impl backend::Queue for Queue {
+    unsafe fn enqueue(&self, command: &Command<'_>, ticket: u64) -> Result<()> {
+        self.submit(|batch| batch.add(command, ticket))
+    }
+
+    fn record(&self, event: &mut dyn backend::Event) -> Result<()> {
+        let event = downcast_mut::<Event>(event)?;
+        if let Some(time) = &mut event.time {
+            *time = Arc::default();
+            self.submit_task(Task::Stamp(Arc::clone(time)))?;
+        }
+        event.point = Some(self.point());
+        Ok(())
+    }
+
+    fn wait(&self, event: &dyn backend::Event) -> Result<()> {
+        match &downcast::<Event>(event)?.point {
+            Some(point) if !point.is_reached() => self.submit_task(Task::Wait(point.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    fn gate(&self) -> Result<Box<dyn backend::Gate>> {
+        let gate = Gate { reached: self.point(), opened: Arc::default() };
+        self.submit_task(Task::Wait(Point { progress: Arc::clone(&gate.opened), count: 1 }))?;
+        Ok(Box::new(gate))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.0.completed.wait_for(self.0.submitted.count());
+        Ok(())
+    }
+
+    fn with_raw(&self, call: &mut dyn FnMut(RawQueue)) -> Result<()> {
+        self.synchronize()?;
+        call(RawQueue::Cpu);
+        Ok(())
+    }
+}
+
+/// A count that some progress will reach.
+#[derive(Clone)]
+pub(super) struct Point {
+    progress: Arc<Progress>,
+    count: u64,
+}
+
+impl Point {
+    fn is_reached(&self) -> bool {
+        self.progress.count() >= self.count
+    }
+
+    pub fn wait(&self) {
+        self.progress.wait_for(self.count);
+    }
+}
+
+pub(super) struct Event {
+    point: Option<Point>,
+    /// For a timed event, when its queue passed it.
+    time: Option<Arc<OnceLock<Instant>>>,
+}
+
+impl Event {
+    pub fn new(timed: bool) -> Self {
+        Self { point: None, time: timed.then(Arc::default) }
+    }
+
+    fn time(&self) -> Result<Instant> {
+        let time = self.time.as_deref().and_then(OnceLock::get).copied();
+        time.ok_or_else(|| error!(InvalidInput, "the event is untimed or not complete"))
+    }
+}
+
+impl backend::Event for Event {
+    fn is_complete(&self) -> Result<bool> {
+        Ok(self.point.as_ref().is_none_or(Point::is_reached))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.point.iter().for_each(Point::wait);
+        Ok(())
+    }
+
+    fn elapsed_since(&self, start: &dyn backend::Event) -> Result<Duration> {
+        Ok(self.time()?.saturating_duration_since(downcast::<Self>(start)?.time()?))
+    }
+}
+
+struct Gate {
+    reached: Point,
+    opened: Arc<Progress>,
+}
+
+impl backend::Gate for Gate {
+    fn wait_until_reached(&self, _abandoned: &dyn Fn() -> bool) -> Result<()> {
+        self.reached.wait();
+        Ok(())
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.opened.advance();
+    }
+}
