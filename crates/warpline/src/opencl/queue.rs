@@ -146,7 +146,7 @@ impl Queue {
         lock(chains).begin(events);
         let outcome = commands(&self.stream);
         let ends = device.state.health.call(|| {
-            let ends = lock(chains).end(self.as_raw())?;
+            let ends = lock(chains).end(&self.queue.handle)?;
             // A simulator would run the commands here, and stop at a user event.
             lockstep.map_or_else(|| self.queue.flush(), |_| Ok(())).map(|()| ends)
         });

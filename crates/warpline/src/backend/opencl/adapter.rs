@@ -52,6 +52,7 @@ pub(crate) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
 pub(crate) enum Driver {
     Nvidia,
     Oclgrind,
+    Pocl,
     Other,
 }
 
@@ -82,6 +83,7 @@ impl ClAdapter {
         {
             "NVIDIA CUDA" => Driver::Nvidia,
             "Oclgrind" => Driver::Oclgrind,
+            "Portable Computing Language" => Driver::Pocl,
             _ => Driver::Other,
         };
         let summary = summarise(id, device, driver);

@@ -8,8 +8,7 @@ use std::ptr::{null, null_mut};
 
 use opencl_sys::*;
 
-use super::driver::call;
-use super::handle::EventHandle;
+use super::handle::{EventHandle, QueueHandle};
 use crate::backend::{Command, RawArgument, Region};
 use crate::error::Result;
 
@@ -130,6 +129,9 @@ fn footprints(command: &Command<'_>) -> Option<Vec<Footprint>> {
 #[derive(Default)]
 pub(crate) struct Chains {
     current: RefCell<Chain>,
+    /// What every later command waits for. The driver's barriers will not do: PoCL lets a new one
+    /// replace one that is still pending.
+    floor: Option<EventHandle>,
     pending: Vec<(Footprint, EventHandle)>,
     /// The length at which `pending` is next searched for complete commands.
     prune_at: usize,
@@ -142,7 +144,7 @@ impl Chains {
     }
 
     /// The events of the chain's first and last commands.
-    pub fn end(&mut self, queue: cl_command_queue) -> Result<Option<(EventHandle, EventHandle)>> {
+    pub fn end(&mut self, queue: &QueueHandle) -> Result<Option<(EventHandle, EventHandle)>> {
         if self.current.get_mut().first.is_none() {
             // SAFETY: the queue and the chain's events are alive.
             unsafe { enqueue!(self.target(queue), clEnqueueMarkerWithWaitList()) }?;
@@ -154,13 +156,15 @@ impl Chains {
     /// Orders `command`, which `run` enqueues.
     pub fn add(
         &mut self,
-        queue: cl_command_queue,
+        queue: &QueueHandle,
         command: &Command<'_>,
         run: impl FnOnce(Target<'_>) -> Result<()>,
     ) -> Result<()> {
         let Some(uses) = footprints(command) else {
-            return self.alone(queue, || run(Target::in_order(queue)));
+            return self.alone(queue, || run(Target::in_order(queue.raw())));
         };
+        let floor = self.floor.as_ref().map(EventHandle::share).transpose()?;
+        self.current.get_mut().after.extend(floor);
         for (old, event) in &self.pending {
             if uses.iter().any(|new| new.conflicts_with(old)) {
                 self.current.get_mut().after.push(event.share()?);
@@ -184,28 +188,35 @@ impl Chains {
     }
 
     /// Runs something whose memory is unknown after all earlier commands and before all later ones.
-    pub fn alone<R>(
-        &mut self,
-        queue: cl_command_queue,
-        run: impl FnOnce() -> Result<R>,
-    ) -> Result<R> {
+    pub fn alone<R>(&mut self, queue: &QueueHandle, run: impl FnOnce() -> Result<R>) -> Result<R> {
         self.barrier(queue)?;
         let result = run();
         self.barrier(queue).and(result)
     }
 
-    fn barrier(&mut self, queue: cl_command_queue) -> Result<()> {
+    /// Makes all later commands wait for `event`.
+    pub fn wait_for(&mut self, queue: &QueueHandle, event: &EventHandle) -> Result<()> {
+        let after =
+            [Some(event), self.floor.as_ref()].into_iter().flatten().map(EventHandle::share);
+        let both = RefCell::new(Chain { after: after.collect::<Result<_>>()?, first: None });
+        let target = Target { queue: queue.raw(), chain: Some(&both) };
+        // SAFETY: the queue and the events are alive.
+        unsafe { enqueue!(target, clEnqueueMarkerWithWaitList()) }?;
+        self.floor = both.into_inner().first;
+        Ok(())
+    }
+
+    /// Makes all later commands, ours or not, wait for all earlier ones and for the chain.
+    fn barrier(&mut self, queue: &QueueHandle) -> Result<()> {
+        self.current.get_mut().after.push(EventHandle::marker(queue)?);
         // SAFETY: the queue and the chain's events are alive.
-        unsafe {
-            // With a wait list, a barrier waits for nothing else.
-            call!(clEnqueueBarrierWithWaitList(queue, 0, null(), null_mut()))?;
-            enqueue!(self.target(queue), clEnqueueBarrierWithWaitList())?;
-        }
+        unsafe { enqueue!(self.target(queue), clEnqueueBarrierWithWaitList()) }?;
+        self.floor = self.current.get_mut().after.first().map(EventHandle::share).transpose()?;
         self.pending.clear();
         Ok(())
     }
 
-    fn target(&self, queue: cl_command_queue) -> Target<'_> {
-        Target { queue, chain: Some(&self.current) }
+    fn target(&self, queue: &QueueHandle) -> Target<'_> {
+        Target { queue: queue.raw(), chain: Some(&self.current) }
     }
 }

@@ -13,12 +13,12 @@ use super::handle::{ContextHandle, MemoryHandle, ProgramHandle, QueueHandle};
 use super::lockstep::{LockstepEvent, LockstepQueue};
 use super::program::ClProgram;
 use super::queue::ClQueue;
-use super::{compile, exit, memory};
+use super::{compile, memory};
 use crate::backend::{
     Backend, Binary, CompileMode, Event, MemoryModel, Program, Queue, RawMemory, Reporter, Space,
 };
 use crate::error::Result;
-use crate::{DeviceKind, Language, Source};
+use crate::{Language, Source};
 
 /// What all objects of one device share.
 pub(crate) struct Shared {
@@ -45,13 +45,6 @@ impl Shared {
         unsafe {
             create!(clCreateBuffer(self.context.raw(), flags, bytes, null_mut()))
                 .map(|raw| MemoryHandle::adopt(raw))
-        }
-    }
-
-    /// Call after the driver's compiler has run.
-    pub fn note_build(&self) {
-        if self.facts.summary.kind == DeviceKind::Cpu {
-            exit::arm();
         }
     }
 

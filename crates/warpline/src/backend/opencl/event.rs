@@ -1,12 +1,14 @@
 //! Events and gates.
 
 use std::ptr::{null, null_mut};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use opencl_sys::*;
 
 use super::device::Shared;
 use super::driver::{call, check, create, function};
+use super::exit::CLOSED_GATES;
 use super::handle::{EventHandle, QueueHandle};
 use super::status::failed_command;
 use crate::backend::{Event, Gate, downcast};
@@ -26,11 +28,14 @@ impl EventHandle {
     /// An event that the host completes.
     pub fn user(device: &Shared) -> Result<Self> {
         // SAFETY: the context is alive, and the new count is ours.
-        unsafe { create!(clCreateUserEvent(device.context.raw())).map(|raw| Self::adopt(raw)) }
+        let event = unsafe { Self::adopt(create!(clCreateUserEvent(device.context.raw()))?) };
+        CLOSED_GATES.fetch_add(1, Ordering::SeqCst);
+        Ok(event)
     }
 
     /// Completes an event from [`Self::user`]. Takes no turn, since a waiter may be holding it.
     pub fn complete(&self) -> Result<()> {
+        CLOSED_GATES.fetch_sub(1, Ordering::SeqCst);
         let set = function!(clSetUserEventStatus)?;
         // SAFETY: the event is alive.
         check("clSetUserEventStatus", unsafe { set(self.raw(), CL_COMPLETE) })

@@ -10,8 +10,10 @@ use std::sync::atomic::Ordering;
 use opencl_sys::*;
 use smallvec::SmallVec;
 
+use super::adapter::Driver;
 use super::chain::{Target, enqueue};
 use super::driver::{call, lock};
+use super::exit;
 use super::handle::KernelHandle;
 use super::memory::FREES;
 use super::program::ClFunction;
@@ -19,6 +21,9 @@ use super::queue::ClQueue;
 use super::views::Views;
 use crate::backend::{Launch, RawArgument, downcast};
 use crate::error::{Result, bail, error};
+
+/// From this many threads along an axis, PoCL compiles another variant.
+const POCL_LARGE_GRID: usize = 65535;
 
 /// What an argument was last set to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +51,8 @@ pub(super) struct Instance {
     frees: u64,
     /// The SVM blocks that it was told it reaches indirectly.
     indirect: Vec<usize>,
+    /// The block sizes that PoCL has compiled it for, each with whether the grid was large.
+    variants: Vec<([usize; 3], bool)>,
 }
 
 /// # Safety
@@ -130,7 +137,13 @@ impl Instance {
         let unset =
             Argument { setting: Setting::Unknown, value: SmallVec::new(), was_pointer: false };
         let arguments = vec![unset; count].into();
-        Ok(Self { kernel: function.new_kernel()?, arguments, frees: 0, indirect: Vec::new() })
+        Ok(Self {
+            kernel: function.new_kernel()?,
+            arguments,
+            frees: 0,
+            indirect: Vec::new(),
+            variants: Vec::new(),
+        })
     }
 
     /// Whether it holds nothing that cannot be undone: a list of indirect blocks cannot be
@@ -228,7 +241,12 @@ impl Instance {
     /// # Safety
     /// Every argument is set, to memory that stays valid until the kernel has run.
     #[inline]
-    unsafe fn run(&self, queue: &ClQueue, target: Target<'_>, launch: &Launch<'_>) -> Result<()> {
+    unsafe fn run(
+        &mut self,
+        queue: &ClQueue,
+        target: Target<'_>,
+        launch: &Launch<'_>,
+    ) -> Result<()> {
         let mut global = [0; 3];
         for (axis, size) in global.iter_mut().enumerate() {
             *size = launch.blocks[axis].checked_mul(launch.threads[axis]).ok_or_else(|| {
@@ -261,7 +279,15 @@ impl Instance {
             )
             .with_driver_code(code),
             _ => error,
-        })
+        })?;
+        if queue.device.facts.driver == Driver::Pocl {
+            let variant = (launch.threads, global.iter().any(|&size| size >= POCL_LARGE_GRID));
+            if !self.variants.contains(&variant) {
+                self.variants.push(variant);
+                exit::watch(&queue.handle);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -64,7 +64,7 @@ impl Queue for LockstepQueue {
     fn wait(&self, event: &dyn Event) -> Result<()> {
         let event = downcast::<LockstepEvent>(event)?;
         self.add_gates(&event.gates);
-        event.marker.as_ref().map_or(Ok(()), |marker| marker.hold_back(&self.queue.handle))
+        event.marker.as_ref().map_or(Ok(()), |marker| self.queue.wait_for(marker))
     }
 
     fn gate(&self) -> Result<Box<dyn Gate>> {

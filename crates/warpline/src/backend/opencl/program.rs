@@ -40,11 +40,7 @@ impl ProgramHandle {
     pub fn build(&self, device: &Shared, options: &CStr) -> Result<()> {
         let id = device.facts.device.0;
         // SAFETY: one device of the program's context. With no callback, the call blocks.
-        let built = unsafe {
-            call!(clBuildProgram(self.raw(), 1, &id, options.as_ptr(), None, null_mut()))
-        };
-        device.note_build();
-        built
+        unsafe { call!(clBuildProgram(self.raw(), 1, &id, options.as_ptr(), None, null_mut())) }
     }
 
     /// Whether it is an executable for this device.

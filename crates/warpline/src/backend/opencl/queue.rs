@@ -13,9 +13,8 @@ use super::device::Shared;
 use super::driver::{call, lock};
 use super::event::{ClEvent, ClGate};
 use super::handle::{EventHandle, MemoryHandle, QueueHandle};
+use super::launch;
 use super::transfer::Transfers;
-use super::{exit, launch};
-use crate::DeviceKind;
 use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast, downcast_mut};
 use crate::error::{Result, bail};
 
@@ -32,9 +31,6 @@ pub(crate) struct ClQueue {
 
 impl ClQueue {
     pub fn new(device: &Arc<Shared>, handle: QueueHandle, chained: bool) -> Self {
-        if device.facts.summary.kind == DeviceKind::Cpu {
-            exit::watch(&handle);
-        }
         let mut slots = lock(&device.slots);
         let slot = slots.iter().position(|taken| !taken).unwrap_or_else(|| {
             slots.push(false);
@@ -93,7 +89,7 @@ impl ClQueue {
         };
         // SAFETY: the queue is alive.
         unsafe { call!(clFlush(queue.raw())) }?;
-        stamp.hold_back(&self.handle)?;
+        self.wait_for(&stamp)?;
         Ok(stamp)
     }
 
@@ -130,11 +126,19 @@ impl ClQueue {
         }
     }
 
+    /// Makes all later commands wait for an event.
+    pub(super) fn wait_for(&self, event: &EventHandle) -> Result<()> {
+        match &self.chains {
+            None => event.hold_back(&self.handle),
+            Some(chains) => lock(chains).wait_for(&self.handle, event),
+        }
+    }
+
     /// Enqueues something after all earlier commands and before all later ones.
     pub(super) fn alone<R>(&self, run: impl FnOnce() -> Result<R>) -> Result<R> {
         match &self.chains {
             None => run(),
-            Some(chains) => lock(chains).alone(self.handle.raw(), run),
+            Some(chains) => lock(chains).alone(&self.handle, run),
         }
     }
 }
@@ -145,7 +149,7 @@ impl Queue for ClQueue {
         let send = |target: Target<'_>| unsafe { self.send(target, command) };
         match &self.chains {
             None => send(Target::in_order(self.handle.raw())),
-            Some(chains) => lock(chains).add(self.handle.raw(), command, send),
+            Some(chains) => lock(chains).add(&self.handle, command, send),
         }
     }
 
@@ -158,7 +162,7 @@ impl Queue for ClQueue {
 
     fn wait(&self, event: &dyn Event) -> Result<()> {
         let recorded = &downcast::<ClEvent>(event)?.recorded;
-        recorded.as_ref().map_or(Ok(()), |event| event.hold_back(&self.handle))
+        recorded.as_ref().map_or(Ok(()), |event| self.wait_for(event))
     }
 
     fn gate(&self) -> Result<Box<dyn Gate>> {
@@ -185,7 +189,6 @@ impl Queue for ClQueue {
 
 impl Drop for ClQueue {
     fn drop(&mut self) {
-        exit::forget(&self.handle);
         lock(&self.device.slots)[self.slot] = false;
     }
 }

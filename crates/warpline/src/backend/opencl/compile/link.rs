@@ -9,6 +9,7 @@ use super::signature::{self, declared_kernels};
 use super::{Unit, refused};
 use crate::Source;
 use crate::backend::Binary;
+use crate::backend::opencl::adapter::Driver;
 use crate::backend::opencl::device::Shared;
 use crate::backend::opencl::driver::{call, check, invoke};
 use crate::backend::opencl::handle::ProgramHandle;
@@ -72,6 +73,8 @@ pub(crate) fn link(device: &Shared, objects: &[&Object]) -> Result<Binary> {
 }
 
 fn link_programs(device: &Shared, programs: &[&ProgramHandle]) -> Result<ProgramHandle> {
+    // It is no linker option by the specification, but PoCL describes no kernel without it.
+    let options = if device.facts.driver == Driver::Pocl { c"-cl-kernel-arg-info" } else { c"" };
     let inputs: Vec<_> = programs.iter().map(|program| program.raw()).collect();
     let (context, id, count) =
         (device.context.raw(), device.facts.device.0, inputs.len() as cl_uint);
@@ -83,7 +86,7 @@ fn link_programs(device: &Shared, programs: &[&ProgramHandle]) -> Result<Program
             context,
             1,
             &id,
-            c"".as_ptr(),
+            options.as_ptr(),
             count,
             inputs.as_ptr(),
             None,
@@ -92,7 +95,6 @@ fn link_programs(device: &Shared, programs: &[&ProgramHandle]) -> Result<Program
         ))?;
         (!raw.is_null()).then(|| ProgramHandle::adopt(raw))
     };
-    device.note_build();
     match (check("clLinkProgram", status), program) {
         (Ok(()), Some(program)) => Ok(program),
         (Err(error), _)

@@ -217,3 +217,35 @@ fn text(words: &[u32]) -> String {
     let bytes = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0);
     String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MODULE: &[u8] = include_bytes!("../../../../tests/opencl/spirv.spv");
+
+    #[test]
+    fn a_module_gives_the_signature_of_its_source() {
+        let [Entry { signature, .. }] = &entries(MODULE).unwrap()[..] else { panic!() };
+        assert_eq!(
+            signature.to_string(),
+            "apply(struct Line by, int n, __global const float* x, __local float* tile, __global float* y)"
+        );
+        assert_eq!(
+            signature.parameters[0].kind,
+            ParameterKind::Value(TypeLayout::structure(16, 8))
+        );
+    }
+
+    #[test]
+    fn a_damaged_module_is_refused_or_read_without_a_panic() {
+        assert!(entries(&MODULE[..MODULE.len() - 1]).is_err());
+        for at in 0..MODULE.len() {
+            for byte in [0, 1, 0xFF] {
+                let mut damaged = MODULE.to_vec();
+                damaged[at] = byte;
+                assert!(entries(&damaged).is_err() || at >= 4 || damaged == MODULE);
+            }
+        }
+    }
+}
