@@ -14,6 +14,12 @@ use super::text::clean;
 use crate::Source;
 use crate::backend::cxx::line_directive;
 
+/// Names that back ends have stand-ins for, and that users also give to headers of their own.
+const C_HEADERS: [&str; 9] = [
+    "assert.h", "float.h", "limits.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h",
+    "string.h",
+];
+
 /// The files and headers that a source reaches.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Includes {
@@ -127,7 +133,7 @@ impl Includes {
     }
 
     /// Whether an `#include "name"` leads to a file on disk.
-    pub fn quotes_file(&self, name: &str) -> bool {
+    fn quotes_file(&self, name: &str) -> bool {
         let quoted = format!("\"{name}\"");
         self.files.iter().any(|file| {
             file.links.iter().any(|(span, target)| {
@@ -140,10 +146,12 @@ impl Includes {
     /// The source in a form that all compilers read alike.
     ///
     /// They differ in the encodings and paths that they take, and in how headers in memory find
-    /// other headers. Where that matters, every file becomes a header with a name of its own.
+    /// other headers, and a back end's stand-ins hide the user's files of the same name. Where
+    /// that matters, every file becomes a header with a name of its own.
     pub fn prepare<'a>(&self, source: &'a Source) -> Cow<'a, Source> {
         let nested = !source.headers.is_empty() && self.files[1..].iter().any(File::has_includes);
-        if !nested && !self.files.iter().any(File::is_awkward) {
+        let hidden = C_HEADERS.iter().any(|name| self.quotes_file(name));
+        if !nested && !hidden && !self.files.iter().any(File::is_awkward) {
             return Cow::Borrowed(source);
         }
         let mut prepared = source.clone();

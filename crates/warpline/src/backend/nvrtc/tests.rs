@@ -166,13 +166,13 @@ fn portable_qualifiers_vanish_and_spare_cudas_headers() {
 }
 
 #[test]
-fn includes_are_listed_and_the_users_come_before_stand_ins() {
+fn includes_are_listed_and_the_working_directory_is_not_searched() {
     require_nvrtc!();
     let folder = tempfile::tempdir().unwrap();
-    let own = folder.path().join("math.h");
+    let own = folder.path().join("own.h");
     std::fs::write(&own, "#include <cuda_fp16.h>\ntypedef __half Mine;").unwrap();
     let source = |text: &str| Source::cuda(text).with_include_dir(folder.path());
-    let binary = compile(&source("#include \"math.h\"\n__global__ void k(Mine) {}"), HOPPER);
+    let binary = compile(&source("#include \"own.h\"\n__global__ void k(Mine) {}"), HOPPER);
     let includes = binary.unwrap().includes.unwrap();
     assert_eq!(includes[0], own);
     assert!(includes.iter().any(|path| path.ends_with("cuda_fp16.hpp")));

@@ -37,12 +37,11 @@ impl<'a> Unit<'a> {
         // Two line ends, in case the last line ends in a backslash.
         let text = [prelude.as_bytes(), line.as_bytes(), code, b"\n\n"].concat();
 
-        // Headers in memory come before all files, so a stand-in yields to the user's own.
         let own = Includes::scan(source, &[]);
         let mut headers: Vec<_> = source.headers.iter().map(|(n, text)| (&**n, &**text)).collect();
         for (names, text) in STAND_INS {
             for &name in names {
-                if !own.quotes_file(name) && !headers.iter().any(|(other, _)| *other == name) {
+                if !headers.iter().any(|(other, _)| *other == name) {
                     headers.push((name, text.as_bytes()));
                 }
             }
