@@ -38,7 +38,10 @@ mod sync;
 #[cfg(test)]
 mod testing;
 
-pub use device::{Device, DeviceId, DeviceInfo, DeviceKind, DeviceSummary, InfoKey, Version};
+pub use device::{
+    Device, DeviceFeatures, DeviceId, DeviceInfo, DeviceKind, DeviceSummary, InfoKey, PciAddress,
+    Version,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use extent::Extent;
 pub use fault::{FaultKind, FaultSite, KernelFault};

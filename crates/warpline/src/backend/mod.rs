@@ -51,9 +51,7 @@ pub(crate) trait Adapter: Any + Send + Sync {
     fn accepts(&self, language: Language) -> Result<()>;
 
     /// The driver's bytes for one query, or `Unsupported`.
-    fn info(&self, _query: crate::device::Query) -> Result<Vec<u8>> {
-        bail!(Unsupported, "the device does not answer this query")
-    }
+    fn info(&self, query: crate::device::Query) -> Result<Vec<u8>>;
 
     /// Creates the context. Called until it first succeeds.
     fn open(&self) -> Result<Box<dyn Backend>>;

@@ -37,7 +37,7 @@ pub(crate) enum Query {
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct InfoKey {
-    pub(super) query: Query,
+    pub(crate) query: Query,
     pub(super) name: Option<&'static str>,
     pub(super) form: Form,
 }

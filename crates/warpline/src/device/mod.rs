@@ -11,6 +11,8 @@ mod selection;
 mod service;
 mod state;
 mod summary;
+#[cfg(feature = "serde")]
+mod summary_serde;
 mod version;
 
 pub use handle::Device;
@@ -22,5 +24,5 @@ pub(crate) use info_key::Query;
 pub(crate) use selection::find;
 pub(crate) use service::{ATTEMPTS, Backoff};
 pub(crate) use state::DeviceState;
-pub use summary::{DeviceKind, DeviceSummary};
+pub use summary::{DeviceFeatures, DeviceKind, DeviceSummary, PciAddress};
 pub use version::Version;

@@ -68,6 +68,10 @@ impl Queue {
         if offered & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0 {
             bail!(Unsupported, "{device} has no out-of-order queues: use several streams");
         }
+        // Oclgrind's markers wait for nothing on such a queue, and it runs one command at a time.
+        if shared.facts.driver == Driver::Oclgrind {
+            return Self::in_order(device);
+        }
         let properties = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE;
         Self::over(device, shared.new_queue(properties)?, true)
     }
@@ -225,6 +229,10 @@ unsafe fn foreign_queue(device: &Device, raw: *mut c_void) -> Result<QueueHandle
     require_context(device, ask(CL_QUEUE_CONTEXT)?, "cl_command_queue")?;
     if ask(CL_QUEUE_DEVICE)? != backend(device.state)?.facts.device.0 as usize {
         bail!(WrongDevice, "the cl_command_queue is on another device than {device}");
+    }
+    let unordered = ask(CL_QUEUE_PROPERTIES)? as u64 & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
+    if unordered && backend(device.state)?.facts.driver == Driver::Oclgrind {
+        bail!(Unsupported, "Oclgrind's out-of-order queues cannot be waited for reliably");
     }
     // SAFETY: the caller's promise.
     unsafe { QueueHandle::retain(raw) }

@@ -5,7 +5,7 @@ use std::fs;
 use warpline::{ErrorKind, ParameterKind, Scalar, Source};
 
 use crate::common::refused;
-use crate::{answer, kernel, on_opencl};
+use crate::{answer, answer_of, kernel, on_opencl};
 
 const ANSWER: &str = "kernel void answer(global int* out) { *out = VALUE; }\n";
 
@@ -37,11 +37,13 @@ fn a_changed_header_in_an_odd_folder_is_never_served_stale() {
 fn defines_and_options_may_hold_spaces() {
     on_opencl(|device| {
         let source = Source::opencl(format!("#include \"value.h\"\n{ANSWER}"))
-            .with_header("value.h", "#define VALUE (A + B + FAST)\n#ifdef __FAST_RELAXED_MATH__\n#define FAST 100\n#endif")
+            .with_header("value.h", "#define VALUE (A + B)\n#warning careful")
             .with_define("A", "sizeof(\"a b\")")
-            .with_option("-DB=(10 + 10)")
-            .with_option("-cl-fast-relaxed-math");
-        assert_eq!(answer(device, source)?, 124);
+            .with_option("-DB=(10 + 10)");
+        let module = device.compile(source.clone())?;
+        assert_eq!(answer_of(&module)?, 24);
+        assert!(module.log().contains("value.h:2:"), "{}", module.log());
+        refused(device.compile(source.with_option("-Werror")), ErrorKind::Compile, &["careful"]);
         Ok(())
     });
 }

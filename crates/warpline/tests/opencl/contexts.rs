@@ -9,7 +9,7 @@ use warpline::{ErrorKind, InfoKey, RawStream, Version};
 
 use crate::common::{is_opencl, on_devices, refused};
 use crate::driver::Foreign;
-use crate::{kernel, on_opencl, run};
+use crate::{is_oclgrind, kernel, on_opencl, run};
 
 const ADD: &str = "kernel void add(global int* x, int k) { x[get_global_id(0)] += k; }";
 
@@ -117,7 +117,7 @@ fn another_librarys_context_queue_buffer_and_event_are_used_in_order() {
             let copied = queue
                 .submit(&[&filled], |stream| stream.copy(x.slice(..2)?, own.slice_mut(1..)?))?;
             assert_eq!(stream.download(&own)?, [10, 7, 12]);
-            if !ours.summary().name.contains("Oclgrind") {
+            if !is_oclgrind(ours) {
                 refused(copied.timestamps(), ErrorKind::Unsupported, &["PROFILING"]);
             }
 
@@ -139,7 +139,9 @@ fn another_librarys_context_queue_buffer_and_event_are_used_in_order() {
                 ErrorKind::InvalidInput,
                 &["null"],
             );
-            if let Ok(unordered) = Queue::out_of_order(device) {
+            if let Ok(unordered) = Queue::out_of_order(device)
+                && !is_oclgrind(ours)
+            {
                 refused(
                     opencl::import_queue(device, unordered.as_raw()),
                     ErrorKind::InvalidInput,

@@ -25,6 +25,10 @@ fn on_opencl_with(key: InfoKey, name: &str, test: impl Fn(&Device) -> Result<()>
     common::on_devices(&format!("an OpenCL device with {name}"), lists, test);
 }
 
+fn is_oclgrind(device: &Device) -> bool {
+    device.summary().name.contains("Oclgrind")
+}
+
 /// The sole kernel of an OpenCL C source.
 fn kernel(device: &Device, text: &str) -> Result<Kernel> {
     let module = device.compile(Source::opencl(text))?;

@@ -1,9 +1,9 @@
 //! Transfers between all sorts of memory, mapping, and SVM.
 
 use warpline::opencl::{fine_grained_buffer, map, map_mut};
-use warpline::{Device, DeviceBuffer, ErrorKind, InfoKey, Pitch, Result, arg};
+use warpline::{Device, DeviceBuffer, ErrorKind, InfoKey, Pitch, arg};
 
-use crate::common::{Random, is_opencl, on_devices, refused, skip};
+use crate::common::{Random, is_opencl, on_devices, refused};
 use crate::{kernel, on_opencl, on_opencl_with, run};
 
 const DOUBLE: &str = "kernel void twice(global int* x) { x[get_global_id(0)] *= 2; }";
@@ -114,20 +114,10 @@ fn other_devices_are_refused_by_name() {
     );
 }
 
-fn has_addresses(device: &Device) -> Result<bool> {
-    let has = device.new_stream()?.alloc::<u8>(1)?.as_ptr().is_ok();
-    if !has {
-        skip(format_args!("{device} runs without SVM"));
-    }
-    Ok(has)
-}
-
 #[test]
 fn a_kernel_follows_pointers_between_svm_buffers() {
-    on_opencl(|device| {
-        if !has_addresses(device)? {
-            return Ok(());
-        }
+    let has_svm = |device: &Device| is_opencl(device) && device.summary().features.addresses;
+    on_devices("an OpenCL device with SVM", has_svm, |device| {
         let stream = device.new_stream()?;
         let follow = kernel(
             device,
@@ -145,7 +135,7 @@ fn a_kernel_follows_pointers_between_svm_buffers() {
 #[test]
 fn host_and_kernel_share_fine_grained_memory() {
     on_opencl_with(InfoKey::CL_DEVICE_SVM_CAPABILITIES, "FINE_GRAIN_BUFFER", |device| {
-        if !has_addresses(device)? {
+        if !device.summary().features.addresses {
             refused(
                 fine_grained_buffer::<i32>(device, 3),
                 ErrorKind::Unsupported,

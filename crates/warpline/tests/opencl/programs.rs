@@ -6,7 +6,7 @@ use warpline::{ErrorKind, Grid, InfoKey, Scalar, Source, arg};
 use crate::common::{refused, skip};
 use crate::compiling::shapes;
 use crate::driver::Foreign;
-use crate::{answer_of, on_opencl, on_opencl_with};
+use crate::{answer_of, is_oclgrind, on_opencl, on_opencl_with};
 
 const TYPED: &str = "typedef int number; kernel void answer(global number* out) { *out = VALUE; }";
 const NUMBER_OUT: crate::compiling::Shape = ("out", 4, 4, Some(Scalar::I32), 1);
@@ -24,7 +24,7 @@ fn objects_link_and_each_keeps_its_own_typedefs() {
         assert_eq!(shapes(&module.kernel("answer")?), [NUMBER_OUT]);
         assert_eq!(shapes(&module.kernel("other")?), [("value", 2, 2, Some(Scalar::I16), 1)]);
 
-        if device.summary().name.contains("Oclgrind") {
+        if is_oclgrind(device) {
             skip("Oclgrind ends the process when a link fails");
         } else {
             refused(link(&[&library, &library]), ErrorKind::Compile, &["do not link"]);

@@ -10,6 +10,7 @@ mod check;
 mod compile;
 mod elf;
 mod host;
+mod info;
 mod pages;
 mod program;
 mod progress;
@@ -47,6 +48,10 @@ pub(super) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
         max_block_size: [1024, 1024, 64],
         max_grid_size: [i32::MAX as usize, 65535, 65535],
         max_shared_bytes: MAX_SHARED_BYTES,
+        features: info::FEATURES,
+        driver_version: None,
+        uuid: None,
+        pci_address: None,
     }))])
 }
 
@@ -62,6 +67,10 @@ impl Adapter for CpuAdapter {
             Language::Cuda | Language::Portable => Toolchain::find().map(drop),
             _ => bail!(Unsupported, "the CPU device takes CUDA C++ and portable sources only"),
         }
+    }
+
+    fn info(&self, query: crate::device::Query) -> Result<Vec<u8>> {
+        info::answer(&self.0, query)
     }
 
     fn open(&self) -> Result<Box<dyn Backend>> {

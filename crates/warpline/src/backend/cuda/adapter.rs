@@ -2,6 +2,7 @@
 
 use super::device::CudaDevice;
 use super::driver::{Driver, call, query, text_in};
+use super::info;
 use super::sys::{CUdevice, CUdevice_attribute as Attribute};
 use crate::backend::nvrtc::{self, Target};
 use crate::backend::{Adapter, Backend};
@@ -65,6 +66,10 @@ impl CudaAdapter {
                 Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
             )?
             .max(get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
+            features: info::features(driver, device),
+            driver_version: Some(driver.version.to_string()),
+            uuid: info::uuid(driver, device),
+            pci_address: info::pci_address(driver, device),
         };
         Ok(Self { driver, device, summary })
     }
@@ -91,6 +96,10 @@ impl Adapter for CudaAdapter {
 
     fn accepts(&self, language: Language) -> Result<()> {
         nvrtc::accepts(language, self.target())
+    }
+
+    fn info(&self, query: crate::device::Query) -> Result<Vec<u8>> {
+        info::answer(self.driver, self.device, query)
     }
 
     fn open(&self) -> Result<Box<dyn Backend>> {

@@ -8,6 +8,7 @@ mod driver;
 mod event;
 mod gate;
 mod graph;
+mod info;
 mod launch;
 mod program;
 mod queue;

@@ -13,7 +13,7 @@ use super::{info, query};
 use crate::backend::{Adapter, Backend};
 use crate::device::Query;
 use crate::error::{Result, bail};
-use crate::{DeviceId, DeviceKind, DeviceSummary, Language, Version};
+use crate::{DeviceFeatures, DeviceId, DeviceKind, DeviceSummary, Language, PciAddress, Version};
 
 pub(crate) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
     let platforms = query::platforms()?;
@@ -87,19 +87,14 @@ impl ClAdapter {
             _ => Driver::Other,
         };
         let summary = summarise(id, device, driver);
-        let svm = ask(CL_DEVICE_SVM_CAPABILITIES).number() & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER != 0
-            && summary.version >= Version::new(2, 0)
-            && driver != Driver::Oclgrind
-            && std::env::var_os("WARPLINE_OPENCL_SVM").is_none_or(|value| value != "0");
         let facts = Facts {
-            discrete: summary.kind == DeviceKind::Gpu
-                && ask(CL_DEVICE_HOST_UNIFIED_MEMORY).number() == 0,
+            discrete: summary.kind == DeviceKind::Gpu && !summary.features.host_memory,
+            svm: summary.features.addresses,
             sub_buffer_alignment: (ask(CL_DEVICE_MEM_BASE_ADDR_ALIGN).size() / 8).max(128),
             summary,
             platform,
             device,
             driver,
-            svm,
         };
         Self { facts, context }
     }
@@ -111,6 +106,17 @@ fn summarise(id: DeviceId, device: Id, driver: Driver) -> DeviceSummary {
     // OpenCL has no query for the grid. Drivers count blocks in 32 bits, and NVIDIA's has CUDA's
     // limits.
     let most = i32::MAX as usize;
+    let version = ask(CL_DEVICE_VERSION).text().parse().unwrap_or(Version::new(0, 0));
+    let extensions = ask(CL_DEVICE_EXTENSIONS).text();
+    let has = |extension| extensions.split(' ').any(|listed| listed == extension);
+    let of_extension = |extension, key| if has(extension) { ask(key).0 } else { Vec::new() };
+    let pci = of_extension("cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR);
+    let pci: Vec<u32> = pci.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect();
+    // An older device may report these through an extension, but lacks the core functions.
+    let svm = version >= Version::new(2, 0)
+        && ask(CL_DEVICE_SVM_CAPABILITIES).number() & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER != 0;
+    let spirv =
+        version >= Version::new(2, 1) && ask(CL_DEVICE_IL_VERSION).text().contains("SPIR-V");
     DeviceSummary {
         id,
         name: ask(CL_DEVICE_NAME).text(),
@@ -121,7 +127,7 @@ fn summarise(id: DeviceId, device: Id, driver: Driver) -> DeviceSummary {
             CL_DEVICE_TYPE_CPU => DeviceKind::Cpu,
             _ => DeviceKind::Other,
         },
-        version: ask(CL_DEVICE_VERSION).text().parse().unwrap_or(Version::new(0, 0)),
+        version,
         memory_bytes: ask(CL_DEVICE_GLOBAL_MEM_SIZE).number(),
         max_buffer_bytes: ask(CL_DEVICE_MAX_MEM_ALLOC_SIZE).number(),
         compute_units: ask(CL_DEVICE_MAX_COMPUTE_UNITS).size().max(1),
@@ -129,6 +135,20 @@ fn summarise(id: DeviceId, device: Id, driver: Driver) -> DeviceSummary {
         max_block_size: [0, 1, 2].map(|axis| block.get(axis).copied().unwrap_or(1)),
         max_grid_size: if driver == Driver::Nvidia { [most, 65535, 65535] } else { [most; 3] },
         max_shared_bytes: ask(CL_DEVICE_LOCAL_MEM_SIZE).size(),
+        features: DeviceFeatures {
+            f16: has("cl_khr_fp16"),
+            f64: has("cl_khr_fp64") || ask(CL_DEVICE_DOUBLE_FP_CONFIG).number() != 0,
+            atomics_64: has("cl_khr_int64_base_atomics"),
+            images: ask(CL_DEVICE_IMAGE_SUPPORT).number() != 0,
+            addresses: svm
+                && driver != Driver::Oclgrind
+                && std::env::var_os("WARPLINE_OPENCL_SVM").is_none_or(|value| value != "0"),
+            host_memory: ask(CL_DEVICE_HOST_UNIFIED_MEMORY).number() != 0,
+            spirv,
+        },
+        driver_version: Some(ask(CL_DRIVER_VERSION).text()).filter(|text| !text.is_empty()),
+        uuid: of_extension("cl_khr_device_uuid", CL_DEVICE_UUID_KHR).try_into().ok(),
+        pci_address: pci.try_into().ok().and_then(PciAddress::from_words),
     }
 }
 
@@ -146,7 +166,7 @@ impl Adapter for ClAdapter {
                 }
             }
             Language::SpirV => {
-                if !ask(CL_DEVICE_IL_VERSION).text().contains("SPIR-V") {
+                if !self.facts.summary.features.spirv {
                     bail!(Unsupported, "its OpenCL driver does not take SPIR-V");
                 }
             }

@@ -4,6 +4,7 @@
 //! stay on the host: each queue and event knows those that come before it, and nobody asks the
 //! driver to run that far until all of them are open.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -14,17 +15,21 @@ use super::queue::ClQueue;
 use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast, downcast_mut};
 use crate::error::Result;
 
+/// Oclgrind recurses once for each pending command, so the queue is run this often.
+const BACKLOG: usize = 256;
+
 /// Set once its gate is open.
 pub(crate) type Latch = Arc<OnceLock<()>>;
 
 pub(crate) struct LockstepQueue {
     queue: Arc<ClQueue>,
     gates: Mutex<Vec<Latch>>,
+    commands: AtomicUsize,
 }
 
 impl LockstepQueue {
     pub fn new(queue: Arc<ClQueue>) -> Self {
-        Self { queue, gates: Mutex::default() }
+        Self { queue, gates: Mutex::default(), commands: AtomicUsize::new(0) }
     }
 
     /// Notes that later work waits for `more`, and returns all that it waits for.
@@ -53,7 +58,11 @@ impl LockstepQueue {
 impl Queue for LockstepQueue {
     unsafe fn enqueue(&self, command: &Command<'_>, ticket: u64) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.queue.enqueue(command, ticket) }
+        unsafe { self.queue.enqueue(command, ticket) }?;
+        if self.commands.fetch_add(1, Ordering::Relaxed) % BACKLOG == BACKLOG - 1 {
+            self.end(None)?.is_complete()?;
+        }
+        Ok(())
     }
 
     fn record(&self, event: &mut dyn Event) -> Result<()> {
