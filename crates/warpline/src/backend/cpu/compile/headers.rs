@@ -17,6 +17,12 @@ macro_rules! files {
 /// Headers that must reach the compiler whole.
 const WHOLE: &[(&str, &str)] = &files![
     "assert.h",
+    "cooperative_groups/algorithms.h",
+    "cuda.h",
+    "cuda/atomic",
+    "cuda/std/bit",
+    "cuda/std/limits",
+    "math_constants.h",
     "mma.h",
     "warpline/abi.h",
     "warpline/checks.cpp",
@@ -31,7 +37,13 @@ const WHOLE: &[(&str, &str)] = &files![
 
 /// Headers whose functions are dropped when nothing mentions them.
 const PRUNED: &[(&str, &str)] = &files![
+    "cooperative_groups.h",
+    "cuda_bf16.h",
+    "cuda_fp16.h",
+    "cuda_fp8.h",
     "math.h",
+    "warpline/half.h",
+    "warpline/narrow.h",
     "warpline/atomics.h",
     "warpline/conversions.h",
     "warpline/integers.h",
@@ -43,14 +55,24 @@ const PRUNED: &[(&str, &str)] = &files![
 ];
 
 /// Headers that are another name for one of the above.
-const ALIASES: &[(&str, &str)] = &[("cassert", "assert.h"), ("cmath", "math.h")];
+const ALIASES: &[(&str, &str)] = &[
+    ("cassert", "assert.h"),
+    ("cmath", "math.h"),
+    ("cooperative_groups/memcpy_async.h", "algorithms.h"),
+    ("cooperative_groups/reduce.h", "algorithms.h"),
+    ("cooperative_groups/scan.h", "algorithms.h"),
+    ("cuda/std/atomic", "../atomic"),
+    ("cuda_runtime.h", "cuda.h"),
+    ("cuda_runtime_api.h", "cuda.h"),
+];
+
+/// The headers of `cuda/std` that the system's own serve for.
+const STANDARD: &str = "algorithm array cassert cfloat climits cmath cstddef cstdint cstdlib cstring \
+                        functional initializer_list numeric optional tuple type_traits utility";
 
 /// Headers whose device code is all built in.
 const EMPTY: &[&str] = &[
     "builtin_types.h",
-    "cuda.h",
-    "cuda_runtime.h",
-    "cuda_runtime_api.h",
     "device_atomic_functions.h",
     "device_functions.h",
     "device_launch_parameters.h",
@@ -65,9 +87,13 @@ const EMPTY: &[&str] = &[
 pub(super) fn all() -> impl Iterator<Item = (String, String)> {
     let given = WHOLE.iter().chain(PRUNED).chain(&[("warpline/probe.h", cxx::PROBE)]);
     let given = given.map(|(name, text)| (name.to_string(), text.to_string()));
-    let aliases = ALIASES.iter().map(|(name, to)| (name.to_string(), format!("#include <{to}>\n")));
+    let aliases = ALIASES.iter().map(|(name, to)| (name.to_string(), format!("#include \"{to}\"\n")));
     let empty = EMPTY.iter().map(|name| (name.to_string(), String::new()));
-    given.chain(aliases).chain(empty)
+    let standard = STANDARD.split_whitespace().map(|name| {
+        let opening = "namespace std {}\nnamespace cuda::std { using namespace ::std; }";
+        (format!("cuda/std/{name}"), format!("#include <{name}>\n{opening}\n"))
+    });
+    given.chain(aliases).chain(empty).chain(standard)
 }
 
 /// Writes the headers under a build's folder.
@@ -77,5 +103,11 @@ pub(super) fn install(build: &Path) -> Result<()> {
 
 /// Whether `prune` may drop functions from the file that the preprocessor calls `path`.
 pub(super) fn is_pruned(path: &str) -> bool {
-    path.strip_prefix(FOLDER).is_some_and(|name| PRUNED.iter().any(|(pruned, _)| *pruned == name))
+    let name = path.strip_prefix(FOLDER).and_then(|name| name.rsplit("../").next());
+    name.is_some_and(|name| PRUNED.iter().any(|(pruned, _)| *pruned == name))
+}
+
+/// Whether a folder is a CUDA installation's, whose headers only NVIDIA's compilers can use.
+pub(super) fn is_toolkit(folder: &Path) -> bool {
+    ["cuda_runtime_api.h", "cuda/std/version"].iter().any(|name| folder.join(name).exists())
 }

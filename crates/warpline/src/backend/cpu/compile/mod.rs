@@ -121,12 +121,13 @@ impl Build<'_> {
 
         let mut arguments = self.switches();
         arguments.push(format!("-D__CUDA_ARCH__={}", self.options.architecture).into());
-        arguments.extend([GIVEN_HEADERS, headers::FOLDER].map(|dir| format!("-I{dir}").into()));
-        for dir in &self.options.include_dirs {
+        arguments.push(format!("-I{GIVEN_HEADERS}").into());
+        for dir in self.options.include_dirs.iter().filter(|dir| !headers::is_toolkit(dir)) {
             let dir = if dir.as_os_str().is_empty() { Path::new(".") } else { dir };
             let dir = std::path::absolute(dir).map_err(|why| io_error(dir, why))?;
             arguments.push([OsStr::new("-I"), dir.as_os_str()].into_iter().collect());
         }
+        arguments.push(format!("-I{}", headers::FOLDER).into());
         arguments.extend(["-E", "-x", "c++", "source/.cu", "-o", "source.ii"].map(Into::into));
         let log = self.run(arguments)?;
         Ok((self.read("source.ii")?, log))

@@ -42,6 +42,15 @@ template <class T> inline T fetch_add(T* address, T value) {
     return update(address, Access::Update, [=](T old) { return old + value; });
 }
 
+template <class T> inline T load(const T* address) {
+    poll();
+#ifdef __WARPLINE_CHECKED
+    return bit_cast<T>(word<T>(__warpline_atomic_load(Access::AtomicLoad, address, sizeof(T))));
+#else
+    return bit_cast<T>(__atomic_load_n((const word<T>*)address, __ATOMIC_SEQ_CST));
+#endif
+}
+
 inline void fence() {
     poll();
 #ifdef __WARPLINE_CHECKED
