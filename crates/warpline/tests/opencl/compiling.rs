@@ -5,7 +5,7 @@ use std::fs;
 use warpline::{ErrorKind, ParameterKind, Scalar, Source};
 
 use crate::common::refused;
-use crate::{answer, answer_of, kernel, on_opencl};
+use crate::{answer, answer_of, is_oclgrind, kernel, on_opencl};
 
 const ANSWER: &str = "kernel void answer(global int* out) { *out = VALUE; }\n";
 
@@ -43,7 +43,14 @@ fn defines_and_options_may_hold_spaces() {
         let module = device.compile(source.clone())?;
         assert_eq!(answer_of(&module)?, 24);
         assert!(module.log().contains("value.h:2:"), "{}", module.log());
-        refused(device.compile(source.with_option("-Werror")), ErrorKind::Compile, &["careful"]);
+        // Oclgrind drops the option.
+        if !is_oclgrind(device) {
+            refused(
+                device.compile(source.with_option("-Werror")),
+                ErrorKind::Compile,
+                &["careful"],
+            );
+        }
         Ok(())
     });
 }
