@@ -5,7 +5,7 @@ use crate::error::{Result, bail};
 use crate::{DeviceFeatures, DeviceSummary, InfoKey};
 
 pub(super) const FEATURES: DeviceFeatures = DeviceFeatures {
-    f16: false,
+    f16: true,
     f64: true,
     atomics_64: true,
     images: true,

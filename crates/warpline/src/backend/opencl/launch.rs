@@ -8,7 +8,6 @@ use std::ptr::null;
 use std::sync::atomic::Ordering;
 
 use opencl_sys::*;
-use smallvec::SmallVec;
 
 use super::adapter::Driver;
 use super::chain::{Target, enqueue};
@@ -20,35 +19,35 @@ use super::program::ClFunction;
 use super::queue::ClQueue;
 use super::views::Views;
 use crate::backend::{Launch, RawArgument, downcast};
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 
 /// From this many threads along an axis, PoCL compiles another variant.
 const POCL_LARGE_GRID: usize = 65535;
+
+/// The most kernel objects that one queue keeps of one function.
+const MAX_INSTANCES: usize = 8;
 
 /// What an argument was last set to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Setting {
     Unknown,
-    Value,
+    /// A value of 4 or 8 bytes. Others are set each time.
+    Word(u64),
     Local(usize),
     Pointer(u64),
     Buffer(usize),
 }
 
-#[derive(Clone)]
-struct Argument {
-    setting: Setting,
-    /// The bytes of a [`Setting::Value`].
-    value: SmallVec<[u8; 16]>,
-    /// NVIDIA's driver never takes a buffer where it once took an SVM pointer.
-    was_pointer: bool,
-}
-
 /// A kernel object and what it holds.
+///
+/// Two things cannot be undone, so they pick the object: NVIDIA's driver never takes a buffer
+/// where it once took an SVM pointer, and a list of indirect blocks cannot be emptied.
 pub(super) struct Instance {
     kernel: KernelHandle,
-    arguments: Box<[Argument]>,
+    settings: Box<[Setting]>,
     frees: u64,
+    /// On a device with SVM, the arguments that are buffers all the same.
+    buffers: Vec<usize>,
     /// The SVM blocks that it was told it reaches indirectly.
     indirect: Vec<usize>,
     /// The block sizes that PoCL has compiled it for, each with whether the grid was large.
@@ -64,24 +63,23 @@ pub(super) unsafe fn enqueue(
     launch: &Launch<'_>,
 ) -> Result<()> {
     let function = downcast::<ClFunction>(launch.function)?;
-    let mut slot = lock(function.instance(queue.slot));
-    let instance = match &mut *slot {
-        Some(instance) if instance.suits(launch) => instance,
-        slot => slot.insert(Instance::new(function, launch.arguments.len())?),
+    let svm = queue.device.facts.svm;
+    let mut instances = lock(function.instances(queue.slot));
+    let index = match instances.iter().position(|instance| !svm || instance.suits(launch)) {
+        Some(index) => index,
+        None => add_instance(&mut instances, function, launch)?,
     };
+    let instance = &mut instances[index];
     instance.forget_freed(FREES.load(Ordering::Acquire));
 
-    let svm = queue.device.facts.svm;
-    let mut has_buffers = false;
+    let mut has_views = false;
     for (index, argument) in launch.arguments.iter().enumerate() {
         match *argument {
             RawArgument::Value(bytes) => instance.set_value(index, bytes),
             // The driver refuses a size of 0.
             RawArgument::Local(bytes) => instance.set(index, Setting::Local(bytes.max(1)), true),
-            RawArgument::Address(0) => instance.set_null(index, svm),
-            RawArgument::Memory { region, .. } if region.bytes == 0 => {
-                instance.set_null(index, svm)
-            }
+            // NVIDIA's driver takes no null SVM pointer.
+            _ if is_null(argument) => instance.set(index, Setting::Buffer(0), true),
             RawArgument::Address(address) if svm => {
                 instance.set(index, Setting::Pointer(address), false)
             }
@@ -93,134 +91,127 @@ pub(super) unsafe fn enqueue(
                     instance.set(index, Setting::Pointer(address), region.memory.handle != 0)
                 }
                 None => {
-                    has_buffers = true;
+                    has_views = true;
                     Ok(())
                 }
             },
         }?;
     }
-    if svm && !launch.extra.is_empty() {
+    if !instance.indirect.is_empty() && svm {
         instance.set_indirect(launch)?;
     }
     // SAFETY: the caller's promise.
     unsafe {
-        if has_buffers {
-            run_on_buffers(queue, target, function, instance, launch)
+        if has_views {
+            instance.run_on_views(queue, target, function, launch)
         } else {
             instance.run(queue, target, launch)
         }
     }
 }
 
-/// Sets the arguments that are views of buffers, and runs the kernel.
-unsafe fn run_on_buffers(
-    queue: &ClQueue,
-    target: Target<'_>,
-    function: &ClFunction,
-    instance: &mut Instance,
-    launch: &Launch<'_>,
-) -> Result<()> {
-    // SAFETY: the caller keeps the launch's memory valid.
-    unsafe {
-        let views = Views::prepare(&queue.device, target, launch.arguments, &function.constant)?;
-        for (index, buffer, lasting) in views.buffers(launch.arguments) {
-            instance.set(index, Setting::Buffer(buffer as usize), lasting)?;
-        }
-        instance.run(queue, target, launch)?;
-        views.write_back(target, launch.arguments)
+#[inline]
+fn is_null(argument: &RawArgument<'_>) -> bool {
+    match argument {
+        RawArgument::Memory { region, .. } => region.bytes == 0,
+        other => matches!(other, RawArgument::Address(0)),
     }
 }
 
-impl Instance {
-    #[cold]
-    fn new(function: &ClFunction, count: usize) -> Result<Self> {
-        let unset =
-            Argument { setting: Setting::Unknown, value: SmallVec::new(), was_pointer: false };
-        let arguments = vec![unset; count].into();
-        Ok(Self {
-            kernel: function.new_kernel()?,
-            arguments,
-            frees: 0,
-            indirect: Vec::new(),
-            variants: Vec::new(),
-        })
-    }
+/// The indices of the arguments that cannot be SVM pointers.
+#[inline]
+fn buffers<'a>(launch: &Launch<'a>) -> impl Iterator<Item = usize> + 'a {
+    let is_buffer = |argument: &RawArgument<'_>| match argument {
+        RawArgument::Memory { region, .. } if region.memory.address == 0 => true,
+        other => is_null(other),
+    };
+    launch.arguments.iter().enumerate().filter(move |(_, it)| is_buffer(it)).map(|(index, _)| index)
+}
 
-    /// Whether it holds nothing that cannot be undone: a list of indirect blocks cannot be
-    /// emptied, and a pointer cannot become a buffer.
+#[inline]
+fn indirect_blocks<'a>(launch: &Launch<'a>) -> impl Iterator<Item = usize> + 'a {
+    launch
+        .extra
+        .iter()
+        .map(|(region, _)| region.memory.address as usize)
+        .filter(|&block| block != 0)
+}
+
+#[cold]
+fn add_instance(
+    instances: &mut Vec<Instance>,
+    function: &ClFunction,
+    launch: &Launch<'_>,
+) -> Result<usize> {
+    instances.truncate(MAX_INSTANCES - 1);
+    instances.push(Instance {
+        kernel: function.new_kernel()?,
+        settings: vec![Setting::Unknown; launch.arguments.len()].into(),
+        frees: 0,
+        buffers: buffers(launch).collect(),
+        indirect: indirect_blocks(launch).collect(),
+        variants: Vec::new(),
+    });
+    Ok(instances.len() - 1)
+}
+
+impl Instance {
     #[inline]
     fn suits(&self, launch: &Launch<'_>) -> bool {
-        let needs_buffer = |argument: &RawArgument<'_>| matches!(argument, RawArgument::Memory { region, .. } if region.memory.address == 0 && region.bytes > 0);
-        (self.indirect.is_empty() || indirect_blocks(launch).next().is_some())
-            && !self
-                .arguments
-                .iter()
-                .zip(launch.arguments)
-                .any(|(old, new)| old.was_pointer && needs_buffer(new))
+        self.indirect.is_empty() == indirect_blocks(launch).next().is_none()
+            && buffers(launch).eq(self.buffers.iter().copied())
     }
 
     #[inline]
     fn forget_freed(&mut self, frees: u64) {
         if std::mem::replace(&mut self.frees, frees) != frees {
-            for argument in &mut self.arguments {
-                if matches!(argument.setting, Setting::Pointer(_) | Setting::Buffer(_)) {
-                    argument.setting = Setting::Unknown;
-                }
-            }
+            self.settings.fill(Setting::Unknown);
         }
     }
 
     #[inline]
     fn set_value(&mut self, index: usize, bytes: &[u8]) -> Result<()> {
-        let argument = &mut self.arguments[index];
-        if argument.setting == Setting::Value && *argument.value == *bytes {
-            return Ok(());
+        let setting = match *bytes {
+            [a, b, c, d] => Setting::Word(u32::from_ne_bytes([a, b, c, d]).into()),
+            _ => bytes
+                .try_into()
+                .map_or(Setting::Unknown, |word| Setting::Word(u64::from_ne_bytes(word))),
+        };
+        let last = std::mem::replace(&mut self.settings[index], Setting::Unknown);
+        if last != setting || last == Setting::Unknown {
+            let (kernel, value) = (self.kernel.raw(), bytes.as_ptr().cast());
+            // SAFETY: the driver copies `bytes.len()` bytes, and validation matched the parameter.
+            unsafe { call!(clSetKernelArg(kernel, index as cl_uint, bytes.len(), value)) }?;
         }
-        argument.setting = Setting::Unknown;
-        argument.value.clear();
-        argument.value.extend_from_slice(bytes);
-        let (kernel, value) = (self.kernel.raw(), argument.value.as_ptr().cast());
-        // SAFETY: the driver copies `bytes.len()` bytes, and validation matched the parameter.
-        unsafe { call!(clSetKernelArg(kernel, index as cl_uint, bytes.len(), value)) }?;
-        argument.setting = Setting::Value;
+        self.settings[index] = setting;
         Ok(())
     }
 
-    #[inline]
-    fn set_null(&mut self, index: usize, svm: bool) -> Result<()> {
-        self.set(index, if svm { Setting::Pointer(0) } else { Setting::Buffer(0) }, true)
-    }
-
     /// `lasting` says that the memory cannot go away without counting as a free.
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, index: usize, setting: Setting, lasting: bool) -> Result<()> {
-        let argument = &mut self.arguments[index];
-        if argument.setting == setting && lasting {
+        let last = &mut self.settings[index];
+        if *last == setting && lasting {
             return Ok(());
         }
-        argument.setting = Setting::Unknown;
+        *last = Setting::Unknown;
         let (kernel, index) = (self.kernel.raw(), index as cl_uint);
         // SAFETY: validation matched the parameter, and the launch's memory is alive.
         unsafe {
             match setting {
                 Setting::Local(bytes) => call!(clSetKernelArg(kernel, index, bytes, null())),
                 Setting::Pointer(address) => {
-                    argument.was_pointer = true;
                     call!(clSetKernelArgSVMPointer(kernel, index, address as *const c_void))
                 }
                 Setting::Buffer(buffer) => {
-                    call!(clSetKernelArg(
-                        kernel,
-                        index,
-                        size_of::<cl_mem>(),
-                        (&raw const buffer).cast()
-                    ))
+                    let value = (&raw const buffer).cast();
+                    call!(clSetKernelArg(kernel, index, size_of::<cl_mem>(), value))
                 }
-                Setting::Unknown | Setting::Value => Ok(()),
+                Setting::Unknown | Setting::Word(_) => Ok(()),
             }
         }?;
         if lasting {
-            argument.setting = setting;
+            *last = setting;
         }
         Ok(())
     }
@@ -228,13 +219,34 @@ impl Instance {
     fn set_indirect(&mut self, launch: &Launch<'_>) -> Result<()> {
         self.indirect.clear();
         self.indirect.extend(indirect_blocks(launch));
-        if self.indirect.is_empty() {
-            return Ok(());
-        }
         let (bytes, list) = (size_of_val(&*self.indirect), self.indirect.as_ptr().cast());
         // SAFETY: the list holds addresses inside live SVM blocks, and the driver copies it.
         unsafe {
             call!(clSetKernelExecInfo(self.kernel.raw(), CL_KERNEL_EXEC_INFO_SVM_PTRS, bytes, list))
+        }
+    }
+
+    /// Sets the arguments that are views of buffers, and runs the kernel.
+    ///
+    /// # Safety
+    /// As [`Self::run`], for the other arguments.
+    #[inline(never)]
+    unsafe fn run_on_views(
+        &mut self,
+        queue: &ClQueue,
+        target: Target<'_>,
+        function: &ClFunction,
+        launch: &Launch<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller keeps the launch's memory valid.
+        unsafe {
+            let views =
+                Views::prepare(&queue.device, target, launch.arguments, &function.constant)?;
+            for (index, buffer, lasting) in views.buffers(launch.arguments) {
+                self.set(index, Setting::Buffer(buffer as usize), lasting)?;
+            }
+            self.run(queue, target, launch)?;
+            views.write_back(target, launch.arguments)
         }
     }
 
@@ -253,36 +265,14 @@ impl Instance {
                 error!(InvalidGrid, "the grid has more threads than `size_t` counts")
             })?;
         }
-        let axes = if global[2] > 1 {
-            3
-        } else if global[1] > 1 {
-            2
-        } else {
-            1
-        };
+        let axes = global.iter().rposition(|&size| size > 1).map_or(1, |last| last as cl_uint + 1);
+        let (kernel, grid, block) = (self.kernel.raw(), global.as_ptr(), launch.threads.as_ptr());
         // SAFETY: the caller's promise. Both sizes have three elements.
-        unsafe {
-            enqueue!(target, clEnqueueNDRangeKernel(
-                self.kernel.raw(),
-                axes,
-                null(),
-                global.as_ptr(),
-                launch.threads.as_ptr(),
-                ))
-        }
-        .map_err(|error| match error.driver_code() {
-            Some(code @ (CL_INVALID_WORK_GROUP_SIZE | CL_OUT_OF_RESOURCES)) => error!(
-                InvalidGrid,
-                "a block of {:?} threads needs more registers or shared memory than {} has ({error})",
-                launch.threads,
-                queue.device.facts.summary
-            )
-            .with_driver_code(code),
-            _ => error,
-        })?;
+        unsafe { enqueue!(target, clEnqueueNDRangeKernel(kernel, axes, null(), grid, block)) }
+            .map_err(|error| explained(error, queue, launch))?;
         if queue.device.facts.driver == Driver::Pocl {
             let variant = (launch.threads, global.iter().any(|&size| size >= POCL_LARGE_GRID));
-            if !self.variants.contains(&variant) {
+            if !self.variants.iter().rev().any(|known| *known == variant) {
                 self.variants.push(variant);
                 exit::watch(&queue.handle);
             }
@@ -291,10 +281,16 @@ impl Instance {
     }
 }
 
-fn indirect_blocks<'a>(launch: &Launch<'a>) -> impl Iterator<Item = usize> + 'a {
-    launch
-        .extra
-        .iter()
-        .map(|(region, _)| region.memory.address as usize)
-        .filter(|&block| block != 0)
+#[cold]
+fn explained(error: Error, queue: &ClQueue, launch: &Launch<'_>) -> Error {
+    let (threads, device) = (launch.threads, &queue.device.facts.summary);
+    match error.driver_code() {
+        Some(code @ (CL_INVALID_WORK_GROUP_SIZE | CL_OUT_OF_RESOURCES)) => error!(
+            InvalidGrid,
+            "a block of {threads:?} threads needs more registers, shared or constant memory than \
+             {device} has ({error})"
+        )
+        .with_driver_code(code),
+        _ => error,
+    }
 }

@@ -99,10 +99,9 @@ fn device_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
         buffer_memory(device.new_buffer(CL_MEM_READ_WRITE, bytes)?)
     };
     let whole = Region { memory, offset: 0, bytes };
-    let pattern = &[0; 4][..if bytes % 4 == 0 { 4 } else { 1 }];
     // SAFETY: the block is ours, and is not freed before the fill is over.
     let filled =
-        unsafe { transfer::fill_device(Target::in_order(device.service.raw()), whole, pattern) };
+        unsafe { transfer::fill_device(Target::in_order(device.service.raw()), whole, &[0]) };
     let finished = device.finish_service();
     if let Err(error) = filled.and(finished) {
         // SAFETY: the fill, its only use, has ended.

@@ -199,10 +199,10 @@ impl ClFunction {
         self.program.kernel(&self.symbol)
     }
 
-    /// The kernel object of the queue in `slot`. Arguments are state of that object, so queues
+    /// The kernel objects of the queue in `slot`. Arguments are state of such an object, so queues
     /// that shared one would have to take turns.
     #[inline]
-    pub(super) fn instance(&self, mut slot: usize) -> &Mutex<Option<Instance>> {
+    pub(super) fn instances(&self, mut slot: usize) -> &Mutex<Vec<Instance>> {
         let mut chunk = &self.instances;
         while slot >= chunk.slots.len() {
             slot -= chunk.slots.len();
@@ -221,7 +221,7 @@ impl Function for ClFunction {
 /// A list that grows without a lock.
 #[derive(Default)]
 struct Instances {
-    slots: [CacheLine<Mutex<Option<Instance>>>; 8],
+    slots: [CacheLine<Mutex<Vec<Instance>>>; 8],
     next: OnceLock<Box<Instances>>,
 }
 

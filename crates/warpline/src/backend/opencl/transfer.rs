@@ -18,6 +18,8 @@ const SCRATCH_BYTES: usize = 4 << 20;
 /// Some drivers count a fill's bytes in 32 bits.
 const MAX_FILL_BYTES: usize = 1 << 30;
 
+const WIDE_PATTERN_BYTES: usize = 16;
+
 /// The transfers of one queue.
 pub(super) struct Transfers<'a> {
     pub device: &'a Shared,
@@ -236,7 +238,11 @@ unsafe fn copy_rectangle(
 /// # Safety
 /// `to` is device memory that stays valid until the queue has passed the fill.
 pub(super) unsafe fn fill_device(queue: Target<'_>, to: Region, pattern: &[u8]) -> Result<()> {
-    let (width, pattern) = (pattern.len(), pattern.as_ptr().cast());
+    // Drivers store one pattern at a time, so repeat it as far as the alignment allows.
+    let wide: [u8; WIDE_PATTERN_BYTES] = std::array::from_fn(|at| pattern[at % pattern.len()]);
+    let start = to.address().map_or(to.offset, |address| address as usize);
+    let width = 1 << (start | to.bytes | WIDE_PATTERN_BYTES).trailing_zeros();
+    let pattern = wide.as_ptr().cast();
     pieces(to.bytes, MAX_FILL_BYTES).try_for_each(|(start, bytes)| {
         let to = part(to, start, bytes);
         // SAFETY: the caller's promise. The driver copies the pattern during the call.
