@@ -9,7 +9,7 @@ use warpline::{ErrorKind, InfoKey, RawStream, Version};
 
 use crate::common::{is_opencl, on_devices, refused};
 use crate::driver::Foreign;
-use crate::{is_oclgrind, kernel, on_opencl, run};
+use crate::{alone_on_opencl, is_oclgrind, kernel, on_opencl, run};
 
 const ADD: &str = "kernel void add(global int* x, int k) { x[get_global_id(0)] += k; }";
 
@@ -93,7 +93,7 @@ fn sub_devices_of_one_context_hand_a_buffer_on() {
 
 #[test]
 fn another_librarys_context_queue_buffer_and_event_are_used_in_order() {
-    on_opencl(|ours| {
+    alone_on_opencl(|ours| {
         let foreign = Foreign::new(DeviceId::of(ours)?.as_raw());
         let raw = foreign.buffer(&[1, 2, 3]);
         // SAFETY: the handles are alive, and the two libraries take turns on one queue.

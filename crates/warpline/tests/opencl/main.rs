@@ -19,6 +19,11 @@ fn on_opencl(test: impl Fn(&Device) -> Result<()>) {
     common::on_devices("an OpenCL device", common::is_opencl, test);
 }
 
+/// For a test that calls the driver itself, which Oclgrind takes from one thread only.
+fn alone_on_opencl(test: impl Fn(&Device) -> Result<()>) {
+    common::alone_on_devices("an OpenCL device", common::is_opencl, test);
+}
+
 /// Runs `test` on the OpenCL devices whose answer to `key` lists `name`.
 fn on_opencl_with(key: InfoKey, name: &str, test: impl Fn(&Device) -> Result<()>) {
     let lists = |device: &Device| device.info(key).is_ok_and(|it| it.to_string().contains(name));

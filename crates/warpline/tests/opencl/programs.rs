@@ -6,7 +6,7 @@ use warpline::{ErrorKind, Grid, InfoKey, Scalar, Source, arg};
 use crate::common::{refused, skip};
 use crate::compiling::shapes;
 use crate::driver::Foreign;
-use crate::{answer_of, is_oclgrind, on_opencl, on_opencl_with};
+use crate::{alone_on_opencl, answer_of, is_oclgrind, on_opencl, on_opencl_with};
 
 const TYPED: &str = "typedef int number; kernel void answer(global number* out) { *out = VALUE; }";
 const NUMBER_OUT: crate::compiling::Shape = ("out", 4, 4, Some(Scalar::I32), 1);
@@ -62,7 +62,7 @@ fn a_binary_keeps_its_signatures_and_any_damage_is_noticed() {
 
 #[test]
 fn another_librarys_program_and_binary_become_checked_modules() {
-    on_opencl(|ours| {
+    alone_on_opencl(|ours| {
         let foreign = Foreign::new(DeviceId::of(ours)?.as_raw());
         let program = foreign.program(TYPED);
         // SAFETY: the handles are alive, and the binary is the driver's.

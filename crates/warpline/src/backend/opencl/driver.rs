@@ -2,6 +2,7 @@
 //!
 //! A symbol that the loader lacks fails only the call that needs it.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -150,11 +151,24 @@ pub(super) fn take_turns() {
     TAKE_TURNS.store(true, Ordering::SeqCst);
 }
 
-/// Waits for the turn to call the driver, where calls take turns.
+/// This thread's sole right to call the driver.
+pub(crate) struct Turn(#[expect(dead_code, reason = "held until dropped")] MutexGuard<'static, ()>);
+
+thread_local! {
+    static HAS_TURN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Waits for the turn, where calls take turns and this thread does not have it yet.
 #[inline]
-pub(crate) fn turn() -> Option<MutexGuard<'static, ()>> {
+pub(crate) fn turn() -> Option<Turn> {
     static TURN: Mutex<()> = Mutex::new(());
-    TAKE_TURNS.load(Ordering::Relaxed).then(|| lock(&TURN))
+    (TAKE_TURNS.load(Ordering::Relaxed) && !HAS_TURN.replace(true)).then(|| Turn(lock(&TURN)))
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        HAS_TURN.set(false);
+    }
 }
 
 /// Locks a mutex whose data is valid at every step, so that poison means nothing.
@@ -174,7 +188,7 @@ macro_rules! function {
     };
 }
 
-/// `invoke!(name(arguments))` is what the function returned. No argument may call the driver.
+/// `invoke!(name(arguments))` is what the function returned.
 macro_rules! invoke {
     ($name:ident($($argument:expr),* $(,)?)) => {
         match $crate::backend::opencl::driver::function!($name) {

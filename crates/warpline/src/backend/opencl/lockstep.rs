@@ -89,7 +89,10 @@ impl Queue for LockstepQueue {
     fn with_raw(&self, call: &mut dyn FnMut(RawQueue)) -> Result<()> {
         // The callee may wait for the queue, and knows nothing of our gates.
         self.synchronize()?;
-        self.queue.with_raw(call)
+        self.queue.with_raw(&mut |raw| {
+            let _turn = turn();
+            call(raw);
+        })
     }
 }
 
