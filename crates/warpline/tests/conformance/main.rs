@@ -1,0 +1,18 @@
+//! The rules that hold on every device, run on each one that is present.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod arguments;
+mod devices;
+mod graphs;
+mod grids;
+mod host;
+mod memory;
+mod model;
+mod modules;
+mod ordering;
+mod pool;
+mod process;
+mod support;
+mod transfers;
