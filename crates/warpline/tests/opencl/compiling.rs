@@ -138,11 +138,14 @@ fn typedefs_structs_enums_and_vectors_have_the_layouts_of_the_specification() {
 }
 
 #[test]
-fn a_type_that_is_only_declared_leaves_the_others_their_layouts() {
+fn neither_a_type_that_is_only_declared_nor_a_macro_spoils_the_layouts() {
     on_opencl(|device| {
         let kernel = kernel(
             device,
-            "struct Hidden; typedef int count; kernel void f(global struct Hidden* a, count n) {}",
+            "struct Hidden; typedef int count; kernel void f(global struct Hidden* a, count n) {}
+             #define uint ulong
+             #define count double
+             #define sizeof(x) 1",
         )?;
         assert_eq!(
             shapes(&kernel),

@@ -21,10 +21,9 @@ fn a_device_is_found_through_its_platform_and_its_raw_id() {
         assert!(Platform::list()?.contains(&platform) && platform.devices()?.contains(&id));
         assert_eq!(DeviceId::try_from(device.id())?, id);
         // SAFETY: both came from the loader.
-        assert_eq!(
-            unsafe { (DeviceId::from_raw(id.as_raw()), Platform::from_raw(platform.as_raw())) },
-            (id, platform)
-        );
+        let again =
+            unsafe { (DeviceId::from_raw(id.as_raw()), Platform::from_raw(platform.as_raw())) };
+        assert_eq!(again, (id, platform));
         assert_eq!(id.version()?, device.id().version()?);
 
         DeviceId::require_version(&[id], Version::new(1, 2))?;

@@ -194,7 +194,7 @@ impl Adapter for ClAdapter {
 }
 
 pub(crate) fn new_context(platform: Id, devices: &[Id]) -> Result<ContextHandle> {
-    let properties = [CL_CONTEXT_PLATFORM as isize, platform.0 as isize, 0];
+    let properties = [CL_CONTEXT_PLATFORM, platform.0 as isize, 0];
     let devices: Vec<_> = devices.iter().map(|device| device.0).collect();
     // SAFETY: the properties end in 0, the count is the list's, and the new count is ours.
     unsafe {

@@ -96,7 +96,7 @@ impl Views {
             let group = &groups[index];
             let region = group.region;
             let mut rivals = groups.iter().filter(|other| group.interferes(other));
-            groups[index].carrier = if region.offset % alignment != 0 {
+            groups[index].carrier = if !region.offset.is_multiple_of(alignment) {
                 if rivals.any(|other| group.overlaps(other)) {
                     bail!(
                         Unsupported,

@@ -2,8 +2,6 @@
 // user's source, so that it sees their typedefs, and it is the only kernel of that build to run.
 // The code is 32 times the index of a number type plus its lanes, or 0 for anything else.
 
-#undef half
-
 #define WARPLINE_IS(T, U) __builtin_types_compatible_p(T, U)
 #define WARPLINE_CODE(T, S, index)                                                        \
     (WARPLINE_IS(T, S) * (32 * index + 1) + WARPLINE_IS(T, S##2) * (32 * index + 2) +     \

@@ -6,13 +6,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::CStr;
-use std::fmt::Write;
 use std::ptr::{null, null_mut};
 
 use opencl_sys::*;
 
 use super::Unit;
 use super::portable::PREFIX;
+use super::tokens::tokens;
 use crate::backend::Entry;
 use crate::backend::opencl::device::Shared;
 use crate::backend::opencl::driver::call;
@@ -233,16 +233,21 @@ fn probe(
     names: &[&str],
     rebuild: &impl Fn(&[u8], &CStr) -> Result<ProgramHandle>,
 ) -> Result<Option<Vec<TypeLayout>>> {
-    let mut kernel = String::from("__kernel void warpline_probe(__global uint* warpline_out) {\n");
-    for name in names {
-        // The name has been through the preprocessor once already.
-        let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        for word in words.filter(|word| word.starts_with(|c: char| !c.is_ascii_digit())) {
-            let _ = writeln!(kernel, "#undef {word}");
-        }
-        let _ = writeln!(kernel, "WARPLINE_DESCRIBE({name})");
+    let mut probe =
+        format!("{PROBE}__kernel void warpline_probe(__global uint* warpline_out) {{\n");
+    probe.extend(names.iter().map(|name| format!("WARPLINE_DESCRIBE({name})\n")));
+    probe += "}\n";
+    // No macro of the user's may reach into the probe: it runs, and the names in it have been
+    // through the preprocessor once already.
+    let words = tokens(probe.as_bytes()).into_iter().map(|token| token.text);
+    let is_name = |word: &&[u8]| {
+        matches!(word[0], b'_' | b'A'..=b'Z' | b'a'..=b'z') && !word.starts_with(b"cl_khr_")
+    };
+    let mut text = unit.text.clone();
+    for word in words.filter(is_name).collect::<BTreeSet<_>>() {
+        text.extend([b"#undef ", word, b"\n"].concat());
     }
-    let text = [&unit.text, PROBE.as_bytes(), kernel.as_bytes(), b"}\n"].concat();
+    text.extend(probe.bytes());
     let quiet = c_string(&format!("{} -w", unit.options.to_string_lossy()))?;
     let program = match rebuild(&text, &quiet) {
         Err(error)
