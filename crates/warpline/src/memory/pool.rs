@@ -174,6 +174,12 @@ impl Pool {
     ) -> Result<Arc<Block>> {
         let mut state = self.state.lock();
         let budget = state.budget().max(state.in_use().saturating_add(size));
+        // Waiting for a busy block is better than freeing one to make room for its twin.
+        if state.reserved - state.releasing > budget - size
+            && let Some(busy) = state.take(size, stream, 1)
+        {
+            return Ok(busy);
+        }
         let evicted = state.evict(budget - size);
         let lagging = state.releasing > budget;
         drop(state);

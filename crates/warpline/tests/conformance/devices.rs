@@ -6,7 +6,9 @@ use crate::common::*;
 
 #[test]
 fn ids_print_and_parse() {
-    for (text, id) in [("cuda:0", DeviceId::Cuda(0)), ("opencl:12", DeviceId::OpenCl(12)), ("cpu", DeviceId::Cpu)] {
+    for (text, id) in
+        [("cuda:0", DeviceId::Cuda(0)), ("opencl:12", DeviceId::OpenCl(12)), ("cpu", DeviceId::Cpu)]
+    {
         assert_eq!(text.parse::<DeviceId>().unwrap(), id);
         assert_eq!(id.to_string(), text);
     }
@@ -46,7 +48,9 @@ fn sixteen_threads_of_a_new_process_list_the_same_devices() {
         start.wait();
         Device::list()
     };
-    let lists = std::thread::scope(|scope| [(); 16].map(|()| scope.spawn(list)).map(|thread| thread.join().unwrap()));
+    let lists = std::thread::scope(|scope| {
+        [(); 16].map(|()| scope.spawn(list)).map(|thread| thread.join().unwrap())
+    });
     assert!(lists[0].iter().any(|listed| listed.id == DeviceId::Cpu));
     assert!(lists.iter().all(|list| *list == lists[0]));
 }
@@ -55,7 +59,9 @@ fn sixteen_threads_of_a_new_process_list_the_same_devices() {
 fn without_drivers_the_cpu_is_best_and_says_why() {
     if !is_child() {
         let mut command = child(&|| ());
-        command.env("WARPLINE_CUDA_LIBRARY", "no-such-driver").env("WARPLINE_OPENCL_LIBRARY", "no-such-loader");
+        command
+            .env("WARPLINE_CUDA_LIBRARY", "no-such-driver")
+            .env("WARPLINE_OPENCL_LIBRARY", "no-such-loader");
         assert_child_passes(command.env_remove("WARPLINE_DEVICE"));
         return;
     }
@@ -64,14 +70,22 @@ fn without_drivers_the_cpu_is_best_and_says_why() {
     let reasons = format!("{:?}", device.passed_over());
     assert!(reasons.contains("no-such-driver") && reasons.contains("no-such-loader"), "{reasons}");
     assert_eq!(Device::unavailable().len(), 2);
-    refused(Device::best_for(&Source::opencl("")), ErrorKind::Unavailable, &["no-such-loader", "cpu ("]);
+    refused(
+        Device::best_for(&Source::opencl("")),
+        ErrorKind::Unavailable,
+        &["no-such-loader", "cpu ("],
+    );
 }
 
 #[test]
 fn best_for_passes_over_a_gpu_without_a_compiler() {
     if !is_child() {
         return on_devices("a CUDA device", is_cuda, |_| {
-            assert_child_passes(child(&|| ()).env("WARPLINE_NVRTC_LIBRARY", "no-such-nvrtc").env_remove("WARPLINE_DEVICE"));
+            assert_child_passes(
+                child(&|| ())
+                    .env("WARPLINE_NVRTC_LIBRARY", "no-such-nvrtc")
+                    .env_remove("WARPLINE_DEVICE"),
+            );
             Ok(())
         });
     }
@@ -104,7 +118,9 @@ fn a_language_that_a_device_cannot_run_names_the_devices_that_can() {
 fn handles_are_send_and_sync() {
     use warpline::*;
     fn shared<T: Send + Sync>() {}
-    shared::<(Device, Stream, Event, Completion, Graph, Module, Kernel, MemoryPool, Error, Source)>();
-    shared::<(DeviceBuffer<u8>, DeviceBox<u8>, PinnedBuffer<u8>, DeviceView<u8>, DeviceViewMut<u8>)>();
+    shared::<(Device, Stream, Event, Completion, Graph, Module, Kernel, MemoryPool, Error, Source)>(
+    );
+    shared::<(DeviceBuffer<u8>, DeviceBox<u8>, PinnedBuffer<u8>, DeviceView<u8>, DeviceViewMut<u8>)>(
+    );
     shared::<(ReadGuard<u8>, WriteGuard<u8>, Arguments)>();
 }

@@ -18,9 +18,12 @@ fn recording_runs_nothing_and_each_replay_runs_all() {
         })?;
         assert_eq!((graph.launch_count(), stream.download(&output)?), (3, vec![0, 0]));
         delay(&stream)?;
-        [&stream, &stream, &other, &stream].into_iter().try_for_each(|stream| stream.replay(&graph))?;
+        [&stream, &stream, &other, &stream]
+            .into_iter()
+            .try_for_each(|stream| stream.replay(&graph))?;
         drop((graph, input));
-        let expected = [1, 2].map(|from| (0..4).fold(0, |to, _| mixed(from, mixed(from, to, 0), 5)));
+        let expected =
+            [1, 2].map(|from| (0..4).fold(0, |to, _| mixed(from, mixed(from, to, 0), 5)));
         assert_eq!(other.download(&output)?, expected);
         Ok(())
     });
@@ -63,7 +66,9 @@ fn a_graph_owns_its_temporaries_and_host_data() {
             let squatters = [stream.upload(&[77u32; 3])?, stream.upload(&[77u32; 3])?];
             stream.replay(&graph)?;
             assert_eq!(*result.read()?, [1, 64, 3]);
-            squatters.iter().try_for_each(|buffer| stream.download(buffer).map(|values| assert_eq!(values, [77; 3])))?;
+            squatters.iter().try_for_each(|buffer| {
+                stream.download(buffer).map(|values| assert_eq!(values, [77; 3]))
+            })?;
             result.write()?.fill(0);
         }
         Ok(())
@@ -74,7 +79,8 @@ fn a_graph_owns_its_temporaries_and_host_data() {
 fn a_replay_that_conflicts_with_a_host_guard_is_an_error() {
     on_each_device(|device| {
         let stream = device.new_stream()?;
-        let (mut source, mut sink) = (device.copy_to_pinned(&[1u8])?, device.copy_to_pinned(&[0u8])?);
+        let (mut source, mut sink) =
+            (device.copy_to_pinned(&[1u8])?, device.copy_to_pinned(&[0u8])?);
         let graph = stream.record(|stream| stream.copy(&source, &mut sink))?;
         stream.replay(&graph)?;
         let seen = sink.read()?;
@@ -105,7 +111,11 @@ fn what_cannot_be_recorded_is_an_error_and_the_stream_stays_usable() {
             ("on_complete", &|stream| stream.on_complete(drop)),
         ];
         for (name, call) in calls {
-            refused(stream.record(call), ErrorKind::Unsupported, &[&format!("`{name}` cannot be recorded")]);
+            refused(
+                stream.record(call),
+                ErrorKind::Unsupported,
+                &[&format!("`{name}` cannot be recorded")],
+            );
         }
         let mut kept = None;
         let panicking = AssertUnwindSafe(|| {
@@ -116,7 +126,11 @@ fn what_cannot_be_recorded_is_an_error_and_the_stream_stays_usable() {
             })
         });
         assert!(catch_unwind(panicking).is_err());
-        refused(kept.unwrap().fill(&mut buffer, 3), ErrorKind::InvalidInput, &["recording has ended"]);
+        refused(
+            kept.unwrap().fill(&mut buffer, 3),
+            ErrorKind::InvalidInput,
+            &["recording has ended"],
+        );
         stream.replay(&stream.record(|_| Ok(()))?)?;
         assert_eq!(stream.download(&buffer)?, [1]);
         Ok(())
@@ -137,7 +151,11 @@ fn new_arguments_are_checked_and_apply_to_later_replays() {
         // SAFETY: each launch gets views of one element.
         unsafe {
             refused(graph.set_arguments(2, ()), ErrorKind::InvalidInput, &["no launch 2", "has 2"]);
-            refused(graph.set_arguments(0, (&one, &a, 0u32, 1)), ErrorKind::InvalidArgument, &["argument 2"]);
+            refused(
+                graph.set_arguments(0, (&one, &a, 0u32, 1)),
+                ErrorKind::InvalidArgument,
+                &["argument 2"],
+            );
             graph.set_arguments(0, (&one, &mut a, 10u32, 1))?;
             stream.replay(&graph)?;
             assert!(!graph.to_dot().contains("->"));
@@ -156,7 +174,8 @@ fn new_arguments_are_checked_and_apply_to_later_replays() {
 fn one_buffer_is_swapped_for_another_in_every_command() {
     on_each_device(|device| {
         let stream = device.new_stream()?;
-        let [input, mut old, mut out] = [[1u32, 2], [0, 0], [0, 0]].map(|values| stream.upload(&values).unwrap());
+        let [input, mut old, mut out] =
+            [[1u32, 2], [0, 0], [0, 0]].map(|values| stream.upload(&values).unwrap());
         let mut new = stream.zeros::<u32>(3)?;
         let mut graph = stream.record(|stream| {
             stream.fill(&mut old, 1)?;
@@ -165,15 +184,34 @@ fn one_buffer_is_swapped_for_another_in_every_command() {
         })?;
         // SAFETY: the replacement has the same length, and nothing else uses it.
         unsafe {
-            refused(graph.replace(&old, &mut new), ErrorKind::InvalidInput, &["2 elements", "by 3"]);
-            refused(graph.replace(&old, new.slice(1..)?), ErrorKind::InvalidArgument, &["read-only"]);
+            refused(
+                graph.replace(&old, &mut new),
+                ErrorKind::InvalidInput,
+                &["2 elements", "by 3"],
+            );
+            refused(
+                graph.replace(&old, new.slice(1..)?),
+                ErrorKind::InvalidArgument,
+                &["read-only"],
+            );
             refused(graph.replace(&old, &mut out), ErrorKind::InvalidArgument, &["overlaps"]);
-            refused(graph.replace(old.slice(1..)?, new.slice_mut(2..)?), ErrorKind::InvalidInput, &["uses more"]);
-            refused(graph.replace(new.slice(1..)?, &input), ErrorKind::InvalidInput, &["does not use"]);
+            refused(
+                graph.replace(old.slice(1..)?, new.slice_mut(2..)?),
+                ErrorKind::InvalidInput,
+                &["uses more"],
+            );
+            refused(
+                graph.replace(new.slice(1..)?, &input),
+                ErrorKind::InvalidInput,
+                &["does not use"],
+            );
             graph.replace(&old, new.slice_mut(1..)?)?;
         }
         stream.replay(&graph)?;
-        assert_eq!([&old, &new, &out].map(|buffer| stream.download(buffer).unwrap()), [&[0, 0][..], &[0, 1, 33], &[1, 33]]);
+        assert_eq!(
+            [&old, &new, &out].map(|buffer| stream.download(buffer).unwrap()),
+            [&[0, 0][..], &[0, 1, 33], &[1, 33]]
+        );
         Ok(())
     });
 }
@@ -193,11 +231,18 @@ fn dot_shows_the_edges_that_the_ranges_need_and_no_others() {
             stream.fill(&mut top, 2)
         })?;
         let dot = graph.to_dot();
-        let edges: Vec<&str> = dot.lines().map(str::trim).filter(|line| line.contains("->")).collect();
+        let edges: Vec<&str> =
+            dot.lines().map(str::trim).filter(|line| line.contains("->")).collect();
         assert_eq!(edges, ["n0 -> n1;", "n0 -> n2;", "n1 -> n3;", "n2 -> n3;"]);
-        assert!(dot.starts_with("digraph") && dot.contains("n2 [label=\"launch mix_in\"]"), "{dot}");
+        assert!(
+            dot.starts_with("digraph") && dot.contains("n2 [label=\"launch mix_in\"]"),
+            "{dot}"
+        );
         stream.replay(&graph)?;
-        assert_eq!([&top, &left, &right].map(|buffer| stream.download(buffer).unwrap()[0]), [2, 1, 1]);
+        assert_eq!(
+            [&top, &left, &right].map(|buffer| stream.download(buffer).unwrap()[0]),
+            [2, 1, 1]
+        );
         Ok(())
     });
 }
@@ -210,7 +255,13 @@ fn a_launch_with_a_raw_pointer_keeps_its_place() {
         let graph = stream.record(|stream| {
             stream.fill(&mut hidden, 4)?;
             // SAFETY: the graph keeps the memory behind the pointer, and one thread reads it.
-            unsafe { stream.launch(&kernel(device, "mix_in")?, Grid::blocks(1, 1), (hidden.as_ptr()?, &mut out, 0u32, 1)) }?;
+            unsafe {
+                stream.launch(
+                    &kernel(device, "mix_in")?,
+                    Grid::blocks(1, 1),
+                    (hidden.as_ptr()?, &mut out, 0u32, 1),
+                )
+            }?;
             stream.fill(&mut hidden, 5)
         })?;
         assert!(graph.to_dot().contains("n0 -> n1") && graph.to_dot().contains("n1 -> n2"));
@@ -237,8 +288,13 @@ fn a_vendor_call_is_captured_on_cuda_and_refused_elsewhere() {
         assert_eq!(stream.download(&to)?, [0, 0]);
         // SAFETY: the replacement is refused, and the closure that panics enqueues nothing.
         unsafe {
-            refused(graph.replace(&to, &mut { spare }), ErrorKind::Unsupported, &["recorded again"]);
-            let panicking = || stream.record(|stream| stream.submit_raw((), |_, ()| panic!("halfway")));
+            refused(
+                graph.replace(&to, &mut { spare }),
+                ErrorKind::Unsupported,
+                &["recorded again"],
+            );
+            let panicking =
+                || stream.record(|stream| stream.submit_raw((), |_, ()| panic!("halfway")));
             assert!(catch_unwind(AssertUnwindSafe(panicking)).is_err());
         }
         stream.replay(&graph)?;

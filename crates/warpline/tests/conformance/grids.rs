@@ -10,12 +10,16 @@ fn a_covering_grid_runs_each_thread_once() {
         let covering = |size: [usize; 3]| (size, Grid::covering(size));
         let fixed = ([10, 7, 3], Grid::covering((10, 7, 3)).with_block_size((3, 2, 2)));
         let exact = ([6, 4, 2], Grid::blocks((2, 2, 2), (3, 2)));
-        for (size, grid) in [covering([999, 1, 1]), covering([37, 21, 1]), covering([1, 3, 130]), fixed, exact] {
+        for (size, grid) in
+            [covering([999, 1, 1]), covering([37, 21, 1]), covering([1, 3, 130]), fixed, exact]
+        {
             let [width, height, depth] = size.map(|axis| axis as u32);
             let mut out = stream.zeros::<u32>(size.iter().product())?;
             // SAFETY: each thread inside the size writes its own element.
             unsafe { stream.launch(&coordinates, grid, (&mut out, width, height, depth)) }?;
-            let expected = (0..width * height * depth).map(|i| 1 + i % width + 1000 * (i / width % height) + 1_000_000 * (i / width / height));
+            let expected = (0..width * height * depth).map(|i| {
+                1 + i % width + 1000 * (i / width % height) + 1_000_000 * (i / width / height)
+            });
             assert_eq!(stream.download(&out)?, expected.collect::<Vec<_>>(), "{grid:?}");
         }
         Ok(())
@@ -29,7 +33,13 @@ fn barriers_shared_memory_and_atomics_sum_an_array() {
         let values = stream.upload(&(1..=5000).collect::<Vec<u32>>())?;
         let mut sum = stream.upload_value(0u32)?;
         // SAFETY: the kernel is written for 64 threads, and adds to the sum atomically.
-        unsafe { stream.launch(&kernel(device, "total")?, Grid::covering(5000).with_block_size(64), (&values, &mut sum, 5000)) }?;
+        unsafe {
+            stream.launch(
+                &kernel(device, "total")?,
+                Grid::covering(5000).with_block_size(64),
+                (&values, &mut sum, 5000),
+            )
+        }?;
         assert_eq!(stream.download_value(&sum)?, 5000 * 5001 / 2);
         Ok(())
     });
@@ -38,20 +48,31 @@ fn barriers_shared_memory_and_atomics_sum_an_array() {
 #[test]
 fn a_grid_past_a_limit_names_the_limit() {
     on_each_device(|device| {
-        let (stream, kernel, limits) = (device.new_stream()?, kernel(device, "coordinates")?, device.summary());
+        let (stream, kernel, limits) =
+            (device.new_stream()?, kernel(device, "coordinates")?, device.summary());
         let mut out = stream.zeros::<u32>(1)?;
         // SAFETY: a size of 0 makes every thread return at once.
-        let mut launch = |grid| unsafe { stream.launch(&kernel, grid, (&mut out, 0u32, 0u32, 0u32)) };
+        let mut launch =
+            |grid| unsafe { stream.launch(&kernel, grid, (&mut out, 0u32, 0u32, 0u32)) };
         let (invalid, threads) = (ErrorKind::InvalidGrid, limits.max_block_threads);
-        let message = format!("coordinates: block of {} threads, but {device} allows {threads}", 2 * threads);
+        let message =
+            format!("coordinates: block of {} threads, but {device} allows {threads}", 2 * threads);
         refused(launch(Grid::blocks(1, (threads, 2))), invalid, &[&message]);
         refused(launch(Grid::blocks(1, [usize::MAX; 3])), invalid, &["allows"]);
         refused(launch(Grid::blocks(1, (4, 0))), invalid, &["(4, 0, 1)"]);
         refused(launch(Grid::covering(4).with_block_size(0)), invalid, &["at least 1"]);
         refused(launch(Grid::blocks(usize::MAX, 2)), invalid, &["along x"]);
-        refused(launch(Grid::blocks(1, 1).with_shared_bytes(usize::MAX)), invalid, &[&limits.max_shared_bytes.to_string()]);
+        refused(
+            launch(Grid::blocks(1, 1).with_shared_bytes(usize::MAX)),
+            invalid,
+            &[&limits.max_shared_bytes.to_string()],
+        );
         if runs_cuda_source(device) {
-            refused(launch(Grid::blocks((1, 65_536, 1), 1)), invalid, &["65536 blocks along y", "65535"]);
+            refused(
+                launch(Grid::blocks((1, 65_536, 1), 1)),
+                invalid,
+                &["65536 blocks along y", "65535"],
+            );
             refused(launch(Grid::blocks(1, (1, 1, 65))), invalid, &["65 threads along z", "64"]);
             refused(launch(Grid::covering(1 << 50)), invalid, &["along x", "2147483647"]);
         }
@@ -64,11 +85,16 @@ fn a_grid_past_a_limit_names_the_limit() {
 fn launch_bounds_limit_a_block_and_the_chosen_size() {
     on_devices("a device for CUDA C++", runs_cuda_source, |device| {
         let text = "__global__ void __launch_bounds__(64) k(unsigned* size) { atomicMax(size, blockDim.x); }";
-        let (stream, kernel) = (device.new_stream()?, device.compile(Source::cuda(text))?.kernel("k")?);
+        let (stream, kernel) =
+            (device.new_stream()?, device.compile(Source::cuda(text))?.kernel("k")?);
         let mut size = stream.upload_value(0u32)?;
         // SAFETY: the only access is atomic.
         unsafe {
-            refused(stream.launch(&kernel, Grid::blocks(1, 128), &mut size), ErrorKind::InvalidGrid, &["this kernel allows 64"]);
+            refused(
+                stream.launch(&kernel, Grid::blocks(1, 128), &mut size),
+                ErrorKind::InvalidGrid,
+                &["this kernel allows 64"],
+            );
             stream.launch(&kernel, Grid::covering(1000), &mut size)?;
         }
         assert_eq!(stream.download_value(&size)?, 64);
@@ -86,18 +112,25 @@ fn shared_memory_past_48_kib_needs_no_opting_in() {
         __syncthreads();
         for (int i = threadIdx.x; i < n; i += blockDim.x) values[i] = all[n - 1 - i] + bias[i % 32];
     }";
-    let roomy = |device: &warpline::Device| runs_cuda_source(device) && device.summary().max_shared_bytes > 97 << 10;
+    let roomy = |device: &warpline::Device| {
+        runs_cuda_source(device) && device.summary().max_shared_bytes > 97 << 10
+    };
     on_devices("a device for CUDA C++ with 97 KiB of shared memory", roomy, |device| {
         let stream = device.new_stream()?;
         for bytes in [48 << 10, 96 << 10] {
-            let (kernel, len) = (device.compile(Source::cuda(text))?.kernel("reverse")?, bytes as u32 / 4);
+            let (kernel, len) =
+                (device.compile(Source::cuda(text))?.kernel("reverse")?, bytes as u32 / 4);
             let mut values = stream.upload(&(0..len).collect::<Vec<u32>>())?;
             let grid = Grid::blocks(1, 128);
             // SAFETY: one block, whose shared memory holds all the values.
             unsafe {
                 stream.launch(&kernel, grid.with_shared_bytes(bytes), (&mut values, len as i32))?;
                 let everything = grid.with_shared_bytes(device.summary().max_shared_bytes);
-                refused(stream.launch(&kernel, everything, (&mut values, 0)), ErrorKind::InvalidGrid, &["128 of static"]);
+                refused(
+                    stream.launch(&kernel, everything, (&mut values, 0)),
+                    ErrorKind::InvalidGrid,
+                    &["128 of static"],
+                );
             }
             assert_eq!(stream.download(&values)?, (7..len + 7).rev().collect::<Vec<_>>());
         }
@@ -129,9 +162,21 @@ fn local_parameters_take_the_grids_shared_memory_or_their_own_sizes() {
         unsafe {
             stream.launch(&one, grid.with_shared_bytes(16), &mut values)?;
             stream.launch(&two, grid, (&mut values, arg::local(16), arg::local(16)))?;
-            refused(stream.launch(&two, grid.with_shared_bytes(16), &mut values), ErrorKind::InvalidArgument, &["takes 3"]);
-            refused(stream.launch(&two, grid, (&mut values, 16usize, arg::local(16))), ErrorKind::InvalidArgument, &["arg::local"]);
-            refused(stream.launch(&two, grid, (&mut values, arg::local(1 << 40), arg::local(16))), ErrorKind::InvalidGrid, &["shared"]);
+            refused(
+                stream.launch(&two, grid.with_shared_bytes(16), &mut values),
+                ErrorKind::InvalidArgument,
+                &["takes 3"],
+            );
+            refused(
+                stream.launch(&two, grid, (&mut values, 16usize, arg::local(16))),
+                ErrorKind::InvalidArgument,
+                &["arg::local"],
+            );
+            refused(
+                stream.launch(&two, grid, (&mut values, arg::local(1 << 40), arg::local(16))),
+                ErrorKind::InvalidGrid,
+                &["shared"],
+            );
         }
         assert_eq!(stream.download(&values)?, [41, 32, 23, 14]);
         Ok(())

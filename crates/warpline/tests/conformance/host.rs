@@ -32,10 +32,13 @@ fn events_time_the_work_between_them() {
 fn a_stream_waits_for_an_event_of_any_device() {
     on_each_device(|first| {
         for second in devices() {
-            let (early, late, state) = (first.new_stream()?, second.new_stream()?, Arc::new(AtomicU32::new(1)));
+            let (early, late, state) =
+                (first.new_stream()?, second.new_stream()?, Arc::new(AtomicU32::new(1)));
             let (doubled, incremented) = (state.clone(), state.clone());
             delay(&early)?;
-            early.host_task((), move |()| doubled.store(2 * doubled.load(Ordering::SeqCst), Ordering::SeqCst))?;
+            early.host_task((), move |()| {
+                doubled.store(2 * doubled.load(Ordering::SeqCst), Ordering::SeqCst)
+            })?;
             late.wait(&early.event()?)?;
             late.host_task((), move |()| _ = incremented.fetch_add(1, Ordering::SeqCst))?;
             late.synchronize()?;
@@ -55,10 +58,14 @@ fn a_callback_may_download_and_hold_the_last_handles() {
             stream.fill(&mut buffer, value)?;
             let (own, sender) = (stream.clone(), sender.clone());
             stream.on_complete(|_| panic!("a callback's panic ends only itself"))?;
-            stream.on_complete(move |done| sender.send(done.and_then(|()| own.download(&buffer))).unwrap())?;
+            stream.on_complete(move |done| {
+                sender.send(done.and_then(|()| own.download(&buffer))).unwrap()
+            })?;
         }
         drop(stream);
-        (0..3).try_for_each(|value| results.recv_timeout(PATIENCE).unwrap().map(|got| assert_eq!(got, [value])))
+        (0..3).try_for_each(|value| {
+            results.recv_timeout(PATIENCE).unwrap().map(|got| assert_eq!(got, [value]))
+        })
     });
 }
 
@@ -92,13 +99,17 @@ fn a_host_task_is_a_step_between_copies() {
     on_each_device(|device| {
         let stream = device.new_stream()?;
         let mut buffer = stream.upload(&[1u32, 2, 3])?;
-        let (mut input, mut output) = (device.alloc_pinned::<u32>(3)?, device.alloc_pinned::<u32>(3)?);
+        let (mut input, mut output) =
+            (device.alloc_pinned::<u32>(3)?, device.alloc_pinned::<u32>(3)?);
         delay(&stream)?;
         stream.copy(&buffer, &mut input)?;
         let other = device.new_stream()?;
         other.host_task((&input, &mut output), |(input, output)| {
             std::thread::sleep(Duration::from_millis(20));
-            output.iter_mut().zip(input.iter().rev()).for_each(|(output, input)| *output = 10 * input);
+            output
+                .iter_mut()
+                .zip(input.iter().rev())
+                .for_each(|(output, input)| *output = 10 * input);
         })?;
         drop(input);
         stream.copy(&output, &mut buffer)?;
@@ -117,7 +128,8 @@ fn a_host_task_is_a_step_between_copies() {
 #[test]
 fn a_failed_host_task_is_reported_once_to_each_stream_that_depends_on_it() {
     alone_on_each_device(|device| {
-        let (stream, reader, bystander) = (device.new_stream()?, device.new_stream()?, device.new_stream()?);
+        let (stream, reader, bystander) =
+            (device.new_stream()?, device.new_stream()?, device.new_stream()?);
         let mut pinned = device.copy_to_pinned(&[1u8])?;
         stream.host_task(&mut pinned, |_| panic!("out of cheese"))?;
         refused(reader.download(&pinned), ErrorKind::TaskFailed, &["out of cheese"]);
@@ -138,7 +150,9 @@ fn a_host_task_that_waits_for_its_own_stream_gets_an_error() {
     on_each_device(|device| {
         let (stream, (sender, results)) = (device.new_stream()?, channel());
         let (own, buffer) = (stream.clone(), stream.zeros::<u8>(1)?);
-        stream.host_task((), move |()| sender.send([own.synchronize(), own.download(&buffer).map(drop)]).unwrap())?;
+        stream.host_task((), move |()| {
+            sender.send([own.synchronize(), own.download(&buffer).map(drop)]).unwrap()
+        })?;
         stream.synchronize()?;
         for result in results.recv_timeout(PATIENCE).unwrap() {
             refused(result, ErrorKind::Busy, &["its own stream"]);
@@ -150,7 +164,8 @@ fn a_host_task_that_waits_for_its_own_stream_gets_an_error() {
 #[test]
 fn a_vendor_call_is_ordered_like_any_command() {
     on_each_device(|device| {
-        let (writer, stream, reader) = (device.new_stream()?, device.new_stream()?, device.new_stream()?);
+        let (writer, stream, reader) =
+            (device.new_stream()?, device.new_stream()?, device.new_stream()?);
         let (mut from, mut to) = (writer.zeros::<u8>(4)?, writer.zeros::<u8>(4)?);
         delay(&writer)?;
         writer.fill(&mut from, 6)?;
@@ -158,30 +173,55 @@ fn a_vendor_call_is_ordered_like_any_command() {
         writer.fill(&mut from, 9)?;
         assert_eq!(reader.download(&to)?, [6, 6, 6, 0]);
         // SAFETY: the closure enqueues nothing.
-        refused(unsafe { stream.submit_raw((), |_, ()| stream.synchronize()) }?, ErrorKind::Busy, &["submit_raw"]);
+        refused(
+            unsafe { stream.submit_raw((), |_, ()| stream.synchronize()) }?,
+            ErrorKind::Busy,
+            &["submit_raw"],
+        );
         stream.synchronize()
     });
 }
 
 /// Copies through the driver's own API, as another library would.
-pub fn vendor_copy(stream: &warpline::Stream, from: warpline::DeviceView<u8>, to: warpline::DeviceViewMut<u8>) -> warpline::Result<()> {
+pub fn vendor_copy(
+    stream: &warpline::Stream,
+    from: warpline::DeviceView<u8>,
+    to: warpline::DeviceViewMut<u8>,
+) -> warpline::Result<()> {
     use std::ffi::c_void;
     type Handle = *mut c_void;
     // SAFETY: the symbols have these types, and each copy touches just its two operands.
     let status = unsafe {
         stream.submit_raw((from, to), |raw, (from, to)| match raw {
             RawStream::Cuda(stream) => {
-                let copy: extern "C" fn(u64, u64, usize, Handle) -> i32 = symbol(CUDA, "cuMemcpyDtoDAsync_v2");
-                copy(to.as_ptr().unwrap().address(), from.as_ptr().unwrap().address(), from.len(), stream)
+                let copy: extern "C" fn(u64, u64, usize, Handle) -> i32 =
+                    symbol(CUDA, "cuMemcpyDtoDAsync_v2");
+                copy(
+                    to.as_ptr().unwrap().address(),
+                    from.as_ptr().unwrap().address(),
+                    from.len(),
+                    stream,
+                )
             }
             RawStream::OpenCl(queue) => {
-                let copy: extern "C" fn(Handle, Handle, Handle, usize, usize, usize, u32, usize, usize) -> i32 =
-                    symbol(OPENCL, "clEnqueueCopyBuffer");
-                let ((source, start), (destination, offset)) = (from.as_cl_mem().unwrap(), to.as_cl_mem().unwrap());
+                let copy: extern "C" fn(
+                    Handle,
+                    Handle,
+                    Handle,
+                    usize,
+                    usize,
+                    usize,
+                    u32,
+                    usize,
+                    usize,
+                ) -> i32 = symbol(OPENCL, "clEnqueueCopyBuffer");
+                let ((source, start), (destination, offset)) =
+                    (from.as_cl_mem().unwrap(), to.as_cl_mem().unwrap());
                 copy(queue, source, destination, start, offset, from.len(), 0, 0, 0)
             }
             _ => {
-                let [source, destination] = [from, to].map(|view| view.as_ptr().unwrap().address() as *mut u8);
+                let [source, destination] =
+                    [from, to].map(|view| view.as_ptr().unwrap().address() as *mut u8);
                 destination.copy_from(source, from.len());
                 0
             }
@@ -198,5 +238,7 @@ const OPENCL: &str = if cfg!(windows) { "OpenCL.dll" } else { "libOpenCL.so.1" }
 /// The symbol has the type `F`.
 pub unsafe fn symbol<F: Copy>(library: &str, name: &str) -> F {
     // SAFETY: the caller's promise, and the library is never closed.
-    unsafe { *Box::leak(Box::new(libloading::Library::new(library).unwrap())).get::<F>(name).unwrap() }
+    unsafe {
+        *Box::leak(Box::new(libloading::Library::new(library).unwrap())).get::<F>(name).unwrap()
+    }
 }

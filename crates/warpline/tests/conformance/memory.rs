@@ -16,7 +16,11 @@ fn a_range_that_does_not_fit_gives_the_range_and_the_length() {
         refused(buffer.slice(3..2), ErrorKind::InvalidInput, &["3..2", "length 5"]);
         refused(buffer.slice(6..), ErrorKind::InvalidInput, &["6..", "length 5"]);
         refused(buffer.slice_mut(..6), ErrorKind::InvalidInput, &["0..6", "length 5"]);
-        refused(buffer.slice(..=usize::MAX), ErrorKind::InvalidInput, &[&format!("..={}", usize::MAX)]);
+        refused(
+            buffer.slice(..=usize::MAX),
+            ErrorKind::InvalidInput,
+            &[&format!("..={}", usize::MAX)],
+        );
         refused(buffer.split_at_mut(6), ErrorKind::InvalidInput, &["length 5"]);
         refused(buffer.split_off(6), ErrorKind::InvalidInput, &["length 5"]);
         refused(buffer.chunks(0).map(drop), ErrorKind::InvalidInput, &["at least 1"]);
@@ -67,7 +71,11 @@ fn casts_check_size_and_alignment() {
         let mut bytes = stream.upload(&[1u8, 0, 0, 0, 2, 0, 0, 0, 3])?;
         assert_eq!(stream.download(bytes.slice(..8)?.cast::<u32>()?)?, [1, 2]);
         refused(bytes.cast::<u32>(), ErrorKind::InvalidInput, &["9 bytes", "`u32`"]);
-        refused(bytes.slice(1..)?.cast::<u32>(), ErrorKind::InvalidInput, &["byte 1", "aligned to 4"]);
+        refused(
+            bytes.slice(1..)?.cast::<u32>(),
+            ErrorKind::InvalidInput,
+            &["byte 1", "aligned to 4"],
+        );
         stream.fill(bytes.slice_mut(2..6)?.into_cast::<u16>()?, 0x0708)?;
         assert_eq!(stream.download(&bytes)?, [1, 0, 8, 7, 8, 7, 0, 0, 3]);
         Ok(())
@@ -144,7 +152,11 @@ fn a_size_that_overflows_is_an_error() {
         refused(stream.alloc::<u64>(usize::MAX / 4), ErrorKind::OutOfMemory, &["`u64`"]);
         refused(stream.zeros::<u8>(usize::MAX), ErrorKind::OutOfMemory, &["`u8`"]);
         let total = device.summary().memory_bytes.to_string();
-        refused(stream.zeros::<u8>(1 << 60), ErrorKind::OutOfMemory, &["1152921504606846976 bytes requested", "free", &total]);
+        refused(
+            stream.zeros::<u8>(1 << 60),
+            ErrorKind::OutOfMemory,
+            &["1152921504606846976 bytes requested", "free", &total],
+        );
         assert_eq!(stream.download(&stream.zeros::<u8>(1)?)?, [0]);
         Ok(())
     });
@@ -155,9 +167,21 @@ fn a_view_from_raw_parts_reaches_the_same_memory() {
     // SAFETY: the views are empty, or refused.
     unsafe {
         assert!(DeviceView::<u32>::from_raw_parts(DevicePtr::null(), 0).unwrap().is_empty());
-        refused(DeviceView::<u32>::from_raw_parts(DevicePtr::null(), 1), ErrorKind::InvalidInput, &["null"]);
-        refused(DeviceView::<u32>::from_raw_parts(DevicePtr::from_address(2), 1), ErrorKind::InvalidInput, &["aligned"]);
-        refused(DeviceView::<u32>::from_raw_parts(DevicePtr::from_address(!3), 2), ErrorKind::InvalidInput, &["past"]);
+        refused(
+            DeviceView::<u32>::from_raw_parts(DevicePtr::null(), 1),
+            ErrorKind::InvalidInput,
+            &["null"],
+        );
+        refused(
+            DeviceView::<u32>::from_raw_parts(DevicePtr::from_address(2), 1),
+            ErrorKind::InvalidInput,
+            &["aligned"],
+        );
+        refused(
+            DeviceView::<u32>::from_raw_parts(DevicePtr::from_address(!3), 2),
+            ErrorKind::InvalidInput,
+            &["past"],
+        );
     }
     on_each_device(|device| {
         let stream = device.new_stream()?;
@@ -181,7 +205,8 @@ fn a_view_from_raw_parts_reaches_the_same_memory() {
 #[test]
 fn a_count_past_32_bits_is_not_cut() {
     let len = (1 << 32) + 1;
-    let roomy = |device: &warpline::Device| !is_slow(device) && device.summary().max_buffer_bytes > 6 << 30;
+    let roomy =
+        |device: &warpline::Device| !is_slow(device) && device.summary().max_buffer_bytes > 6 << 30;
     alone_on_devices("a device with buffers of 6 GiB", roomy, |device| {
         let stream = device.new_stream()?;
         let mut buffer = stream.alloc::<u8>(len)?;

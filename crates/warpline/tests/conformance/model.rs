@@ -25,18 +25,36 @@ struct Tracked {
 
 #[derive(Clone, Debug)]
 enum Step {
-    Fill { to: Range<usize>, value: u32 },
-    Upload { to: Range<usize>, first: u32 },
-    Copy { from: Range<usize>, to: Range<usize> },
-    Mix { from: Range<usize>, to: Range<usize>, salt: u32 },
+    Fill {
+        to: Range<usize>,
+        value: u32,
+    },
+    Upload {
+        to: Range<usize>,
+        first: u32,
+    },
+    Copy {
+        from: Range<usize>,
+        to: Range<usize>,
+    },
+    Mix {
+        from: Range<usize>,
+        to: Range<usize>,
+        salt: u32,
+    },
     /// Through a temporary that is dropped at once.
-    Bounce { from: Range<usize>, to: Range<usize>, pinned: bool },
+    Bounce {
+        from: Range<usize>,
+        to: Range<usize>,
+        pinned: bool,
+    },
 }
 
 impl Step {
     fn random(random: &mut Random) -> Self {
         let len = [0, 1, 7, 32, LEN][random.below(5)];
-        let [from, to] = [(); 2].map(|()| random.below(LEN - len + 1)).map(|start| start..start + len);
+        let [from, to] =
+            [(); 2].map(|()| random.below(LEN - len + 1)).map(|start| start..start + len);
         let value = random.next() as u32;
         match random.below(8) {
             0 => Self::Fill { to, value },
@@ -47,14 +65,20 @@ impl Step {
         }
     }
 
-    fn submit(&self, stream: &Stream, source: &DeviceBuffer<u32>, target: &mut DeviceBuffer<u32>) -> Result<()> {
+    fn submit(
+        &self,
+        stream: &Stream,
+        source: &DeviceBuffer<u32>,
+        target: &mut DeviceBuffer<u32>,
+    ) -> Result<()> {
         match self.clone() {
             Self::Fill { to, value } => stream.fill(target.slice_mut(to)?, value),
-            Self::Upload { to, first } => {
-                stream.upload_into(&(first..).take(to.len()).collect::<Vec<_>>(), target.slice_mut(to)?)
-            }
+            Self::Upload { to, first } => stream
+                .upload_into(&(first..).take(to.len()).collect::<Vec<_>>(), target.slice_mut(to)?),
             Self::Copy { from, to } => stream.copy(source.slice(from)?, target.slice_mut(to)?),
-            Self::Mix { from, to, salt } => mix_in(stream, source.slice(from)?, target.slice_mut(to)?, salt),
+            Self::Mix { from, to, salt } => {
+                mix_in(stream, source.slice(from)?, target.slice_mut(to)?, salt)
+            }
             Self::Bounce { from, to, pinned } => {
                 let mut bounce = |temporary: &mut DeviceBuffer<u32>| {
                     stream.copy(source.slice(from.clone())?, &mut *temporary)?;
@@ -71,10 +95,17 @@ impl Step {
     fn apply(&self, source: &[u32], target: &mut [u32]) {
         match self.clone() {
             Self::Fill { to, value } => target[to].fill(value),
-            Self::Upload { to, first } => target[to].iter_mut().zip(first..).for_each(|(to, value)| *to = value),
-            Self::Copy { from, to } | Self::Bounce { from, to, .. } => target[to].copy_from_slice(&source[from]),
+            Self::Upload { to, first } => {
+                target[to].iter_mut().zip(first..).for_each(|(to, value)| *to = value)
+            }
+            Self::Copy { from, to } | Self::Bounce { from, to, .. } => {
+                target[to].copy_from_slice(&source[from])
+            }
             Self::Mix { from, to, salt } => {
-                target[to].iter_mut().zip(&source[from]).for_each(|(to, from)| *to = mixed(*from, *to, salt));
+                target[to]
+                    .iter_mut()
+                    .zip(&source[from])
+                    .for_each(|(to, from)| *to = mixed(*from, *to, salt));
             }
         }
     }
@@ -103,17 +134,33 @@ impl Program {
     }
 }
 
-fn act(device: &Device, shared: &[Stream], buffers: &[Mutex<Tracked>], seed: u64, turns: usize) -> Result<()> {
+fn act(
+    device: &Device,
+    shared: &[Stream],
+    buffers: &[Mutex<Tracked>],
+    seed: u64,
+    turns: usize,
+) -> Result<()> {
     let (mut random, mut own) = (Random(seed), device.new_stream()?);
-    let mut graphs: [Option<(Graph, Program, [u64; 2])>; BUFFERS * BUFFERS] = std::array::from_fn(|_| None);
+    let mut graphs: [Option<(Graph, Program, [u64; 2])>; BUFFERS * BUFFERS] =
+        std::array::from_fn(|_| None);
     for turn in 0..turns {
         let first = random.below(BUFFERS - 1);
         let second = first + 1 + random.below((BUFFERS - 1 - first).min(2));
         let (a, b) = (&mut *buffers[first].lock().unwrap(), &mut *buffers[second].lock().unwrap());
-        let (stream, recorded) = (shared.get(random.below(shared.len() + 1)).unwrap_or(&own), &mut graphs[first * BUFFERS + second]);
+        let (stream, recorded) = (
+            shared.get(random.below(shared.len() + 1)).unwrap_or(&own),
+            &mut graphs[first * BUFFERS + second],
+        );
         match random.below(40) {
             0 => own = device.new_stream()?,
-            1 => *b = Tracked { buffer: stream.zeros(LEN)?, model: vec![0; LEN], generation: random.next() },
+            1 => {
+                *b = Tracked {
+                    buffer: stream.zeros(LEN)?,
+                    model: vec![0; LEN],
+                    generation: random.next(),
+                }
+            }
             2 | 3 => assert_eq!(stream.download(&a.buffer)?, a.model, "seed {seed}, turn {turn}"),
             4..=7 => stream.host_task((), |()| std::thread::sleep(Duration::from_micros(700)))?,
             8..=10 => {
@@ -122,7 +169,9 @@ fn act(device: &Device, shared: &[Stream], buffers: &[Mutex<Tracked>], seed: u64
                 *recorded = Some((graph, program, [a.generation, b.generation]));
             }
             11..=20 => {
-                if let Some((graph, program, _)) = recorded.as_ref().filter(|entry| entry.2 == [a.generation, b.generation]) {
+                if let Some((graph, program, _)) =
+                    recorded.as_ref().filter(|entry| entry.2 == [a.generation, b.generation])
+                {
                     stream.replay(graph)?;
                     program.apply(a, b);
                 }
@@ -143,12 +192,24 @@ fn random_programs_give_the_sequential_result() {
         let turns = if is_slow(device) || is_sanitized() { 100 } else { 600 };
         for (seed, threads) in [(1u64, 1u64), (2, 1), (3, 3), (4, 4)] {
             let streams = [device.new_stream()?, device.new_stream()?, device.new_stream()?];
-            let fresh = |_| Ok(Mutex::new(Tracked { buffer: streams[0].zeros(LEN)?, model: vec![0; LEN], generation: 0 }));
+            let fresh = |_| {
+                Ok(Mutex::new(Tracked {
+                    buffer: streams[0].zeros(LEN)?,
+                    model: vec![0; LEN],
+                    generation: 0,
+                }))
+            };
             let buffers = (0..BUFFERS).map(fresh).collect::<Result<Vec<_>>>()?;
             std::thread::scope(|scope| {
                 let (streams, buffers) = (&streams, &buffers);
-                let spawn = |thread| scope.spawn(move || act(device, streams, buffers, 100 * seed + thread, turns));
-                (0..threads).map(spawn).collect::<Vec<_>>().into_iter().try_for_each(|thread| thread.join().unwrap())
+                let spawn = |thread| {
+                    scope.spawn(move || act(device, streams, buffers, 100 * seed + thread, turns))
+                };
+                (0..threads)
+                    .map(spawn)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .try_for_each(|thread| thread.join().unwrap())
             })?;
             for tracked in buffers.into_iter().map(|buffer| buffer.into_inner().unwrap()) {
                 assert_eq!(streams[1].download(&tracked.buffer)?, tracked.model, "seed {seed}");

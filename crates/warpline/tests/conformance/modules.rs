@@ -9,7 +9,9 @@ const GLOBALS: &str = "
     __global__ void scale(int* out) { *out = *out * gain[0] + gain[1]; ++state::calls; }";
 
 fn with_globals(test: impl Fn(&Device, Module) -> Result<()>) {
-    on_devices("a device for CUDA C++", runs_cuda_source, |device| test(device, device.compile(Source::cuda(GLOBALS))?));
+    on_devices("a device for CUDA C++", runs_cuda_source, |device| {
+        test(device, device.compile(Source::cuda(GLOBALS))?)
+    });
 }
 
 fn scale(stream: &Stream, module: &Module, value: &mut warpline::DeviceBox<i32>) -> Result<()> {
@@ -20,7 +22,11 @@ fn scale(stream: &Stream, module: &Module, value: &mut warpline::DeviceBox<i32>)
 #[test]
 fn an_unknown_kernel_lists_those_that_exist() {
     on_each_device(|device| {
-        refused(kernel(device, "axpi"), ErrorKind::NotFound, &["kernels.cu", "`axpi`", "axpy", "mix_in", "total"]);
+        refused(
+            kernel(device, "axpi"),
+            ErrorKind::NotFound,
+            &["kernels.cu", "`axpi`", "axpy", "mix_in", "total"],
+        );
         Ok(())
     });
 }
@@ -28,7 +34,9 @@ fn an_unknown_kernel_lists_those_that_exist() {
 #[test]
 fn overloads_are_told_apart_by_their_types() {
     on_devices("a device for CUDA C++", runs_cuda_source, |device| {
-        let module = device.compile(Source::cuda("__global__ void set(int* p) { *p = 1; } __global__ void set(float* p) { *p = 2; }"))?;
+        let module = device.compile(Source::cuda(
+            "__global__ void set(int* p) { *p = 1; } __global__ void set(float* p) { *p = 2; }",
+        ))?;
         refused(module.kernel("set"), ErrorKind::InvalidInput, &["set(int*)", "set(float*)"]);
         assert_eq!(module.kernel("set(float *)")?.signature().parameters[0].type_name, "float*");
         Ok(())
@@ -45,7 +53,11 @@ fn each_module_has_its_own_globals() {
         let calls = module.global::<i32>("state::calls")?;
         refused(module.global::<i32>("loss"), ErrorKind::NotFound, &["`loss`"]);
         refused(module.global::<[i32; 3]>("gain"), ErrorKind::InvalidInput, &["`gain`", "8 bytes"]);
-        refused(stream.copy(&module.global::<i32>("gain")?, &mut module.global("gain")?), ErrorKind::InvalidInput, &["overlap"]);
+        refused(
+            stream.copy(&module.global::<i32>("gain")?, &mut module.global("gain")?),
+            ErrorKind::InvalidInput,
+            &["overlap"],
+        );
         drop(module);
         assert_eq!(stream.download_value(&value)?, 16);
         assert_eq!(stream.download(&calls)?, [101]);
@@ -92,7 +104,9 @@ fn a_global_waits_for_launches_from_before_it_was_handed_out() {
 fn dropping_a_module_in_flight_keeps_the_result() {
     on_each_device(|device| {
         let stream = device.new_stream()?;
-        let kernel = device.compile(Source::portable("__global__ void k(__global int* p) { *p = 9; }"))?.kernel("k")?;
+        let kernel = device
+            .compile(Source::portable("__global__ void k(__global int* p) { *p = 9; }"))?
+            .kernel("k")?;
         let mut value = stream.upload_value(0)?;
         delay(&stream)?;
         // SAFETY: one thread writes the value.

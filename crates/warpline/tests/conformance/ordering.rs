@@ -29,7 +29,8 @@ fn a_writer_waits_for_every_reader() {
     on_each_device(|device| {
         let [writer, readers @ ..] = streams::<21>(device)?;
         let mut shared = writer.upload(&[5u32])?;
-        let mut seen: Vec<_> = readers.iter().map(|reader| reader.zeros::<u32>(1)).collect::<Result<_>>()?;
+        let mut seen: Vec<_> =
+            readers.iter().map(|reader| reader.zeros::<u32>(1)).collect::<Result<_>>()?;
         for (index, (reader, seen)) in readers.iter().zip(&mut seen).enumerate() {
             if index < 2 {
                 delay(reader)?;
@@ -67,9 +68,12 @@ fn dropping_an_input_in_flight_keeps_the_result() {
         delay(&stream)?;
         mix_in(&stream, &input, &mut output, 1)?;
         drop((input, stream));
-        let thieves: Vec<_> = (0..12).map(|_| thief.upload(&[99u32; 777])).collect::<Result<_>>()?;
+        let thieves: Vec<_> =
+            (0..12).map(|_| thief.upload(&[99u32; 777])).collect::<Result<_>>()?;
         assert_eq!(thief.download(&output)?, [4; 777]);
-        thieves.iter().try_for_each(|buffer| thief.download(buffer).map(|values| assert_eq!(values, [99; 777])))
+        thieves.iter().try_for_each(|buffer| {
+            thief.download(buffer).map(|values| assert_eq!(values, [99; 777]))
+        })
     });
 }
 
@@ -90,7 +94,8 @@ fn the_host_waits_to_write_a_pinned_buffer_until_its_upload_has_run() {
 fn forgetting_anything_is_safe() {
     on_each_device(|device| {
         let [stream, other] = streams(device)?;
-        let (mut pinned, mut buffer) = (device.copy_to_pinned(&[1u8; 300])?, stream.zeros::<u8>(300)?);
+        let (mut pinned, mut buffer) =
+            (device.copy_to_pinned(&[1u8; 300])?, stream.zeros::<u8>(300)?);
         std::mem::forget(pinned.write()?);
         refused(stream.copy(&pinned, &mut buffer), ErrorKind::Busy, &["write guard"]);
         refused(pinned.read(), ErrorKind::Busy, &["write guard"]);
@@ -105,7 +110,11 @@ fn forgetting_anything_is_safe() {
 
 /// For tests that show what does *not* wait. Another test's free could stall the whole device.
 fn alone_with_overlap(test: impl Fn(&Device) -> Result<()>) {
-    alone_on_devices("a device whose streams overlap", |device| !is_slow(device) && !is_sanitized(), test);
+    alone_on_devices(
+        "a device whose streams overlap",
+        |device| !is_slow(device) && !is_sanitized(),
+        test,
+    );
 }
 
 #[test]
@@ -133,7 +142,8 @@ fn readers_and_disjoint_halves_do_not_wait_for_each_other() {
 fn work_before_a_host_task_or_a_wait_is_reached_without_them() {
     alone_with_overlap(|device| {
         let [first, second, consumer] = streams(device)?;
-        let [mut before_task, mut before_wait, mut behind, mut out] = [(); 4].map(|()| consumer.zeros::<u32>(1).unwrap());
+        let [mut before_task, mut before_wait, mut behind, mut out] =
+            [(); 4].map(|()| consumer.zeros::<u32>(1).unwrap());
         consumer.synchronize()?;
         first.fill(&mut before_task, 1)?;
         let release = hold(&first)?;

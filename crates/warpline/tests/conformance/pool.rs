@@ -53,8 +53,13 @@ fn the_limit_releases_the_cache_and_waits_for_pending_frees() {
         stream.fill(first.slice_mut(..1)?, 1)?;
         drop(first);
         let second = stream.alloc::<u8>(768 * unit)?;
-        let (requested, limit) = (format!("{} bytes requested", 512 * unit), format!("limit is {}", 1024 * unit));
-        refused(stream.alloc::<u8>(512 * unit), ErrorKind::OutOfMemory, &[&requested, "free of", &limit]);
+        let (requested, limit) =
+            (format!("{} bytes requested", 512 * unit), format!("limit is {}", 1024 * unit));
+        refused(
+            stream.alloc::<u8>(512 * unit),
+            ErrorKind::OutOfMemory,
+            &[&requested, "free of", &limit],
+        );
         assert_eq!(device.pool().statistics()?.reserved_bytes, second.len());
         Ok(())
     });
@@ -62,14 +67,22 @@ fn the_limit_releases_the_cache_and_waits_for_pending_frees() {
 
 #[test]
 fn a_full_device_releases_the_cache_and_then_reports_its_sizes() {
-    alone_on_devices("a CUDA device", |device| is_cuda(device) && !is_sanitized(), |device| {
-        let (stream, total) = (device.new_stream()?, device.summary().memory_bytes as usize);
-        drop(stream.alloc::<u8>(total / 100 * 50)?);
-        let _kept = stream.alloc::<u8>(total / 100 * 65)?;
-        let error = refused(stream.alloc::<u8>(total / 2), ErrorKind::OutOfMemory, &["requested", "free of", &total.to_string()]);
-        assert_eq!(error.driver_code(), Some(2));
-        Ok(())
-    });
+    alone_on_devices(
+        "a CUDA device",
+        |device| is_cuda(device) && !is_sanitized(),
+        |device| {
+            let (stream, total) = (device.new_stream()?, device.summary().memory_bytes as usize);
+            drop(stream.alloc::<u8>(total / 100 * 50)?);
+            let _kept = stream.alloc::<u8>(total / 100 * 65)?;
+            let error = refused(
+                stream.alloc::<u8>(total / 2),
+                ErrorKind::OutOfMemory,
+                &["requested", "free of", &total.to_string()],
+            );
+            assert_eq!(error.driver_code(), Some(2));
+            Ok(())
+        },
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -80,40 +93,55 @@ fn resident_bytes() -> usize {
 
 #[test]
 fn memory_stays_bounded_over_a_million_mixed_allocations() {
-    alone_on_devices("a device that is not simulated", |device| !is_slow(device) && !is_sanitized(), |device| {
-        let (streams, mut random) = ([device.new_stream()?, device.new_stream()?], Random(11));
-        let mut live: Vec<Option<DeviceBuffer<u8>>> = (0..64).map(|_| None).collect();
-        #[cfg(target_os = "linux")]
-        let mut settled = 0;
-        for step in 0..1_000_000 {
-            let (stream, bits) = (&streams[random.below(2)], 4 + random.below(17));
-            let mut buffer = stream.alloc::<u8>(1 + random.below(1 << bits))?;
-            if step % 64 == 0 {
-                stream.fill(buffer.slice_mut(..1)?, 1)?;
-            }
-            live[random.below(64)] = Some(buffer);
+    alone_on_devices(
+        "a device that is not simulated",
+        |device| !is_slow(device) && !is_sanitized(),
+        |device| {
+            let (streams, mut random) = ([device.new_stream()?, device.new_stream()?], Random(11));
+            let mut live: Vec<Option<DeviceBuffer<u8>>> = (0..64).map(|_| None).collect();
             #[cfg(target_os = "linux")]
-            if step == 300_000 {
-                settled = resident_bytes();
+            let mut settled = 0;
+            for step in 0..1_000_000 {
+                let (stream, bits) = (&streams[random.below(2)], 4 + random.below(17));
+                let mut buffer = stream.alloc::<u8>(1 + random.below(1 << bits))?;
+                if step % 64 == 0 {
+                    stream.fill(buffer.slice_mut(..1)?, 1)?;
+                }
+                live[random.below(64)] = Some(buffer);
+                #[cfg(target_os = "linux")]
+                if step == 300_000 {
+                    settled = resident_bytes();
+                }
             }
-        }
-        let held = device.pool().statistics()?;
-        assert!(held.peak_used_bytes <= 64 * MIB && held.reserved_bytes <= 256 * MIB, "{held:?}");
-        assert!(held.misses < 5000, "{held:?}");
-        #[cfg(target_os = "linux")]
-        assert!(resident_bytes() < settled + 48 * MIB, "grew from {settled} to {}", resident_bytes());
-        Ok(())
-    });
+            let held = device.pool().statistics()?;
+            assert!(
+                held.peak_used_bytes <= 64 * MIB && held.reserved_bytes <= 256 * MIB,
+                "{held:?}"
+            );
+            assert!(held.misses < 5000, "{held:?}");
+            #[cfg(target_os = "linux")]
+            assert!(
+                resident_bytes() < settled + 48 * MIB,
+                "grew from {settled} to {}",
+                resident_bytes()
+            );
+            Ok(())
+        },
+    );
 }
 
 #[test]
 fn sizes_that_keep_growing_do_not_pile_up_in_the_cache() {
-    alone_on_devices("a device that is not simulated", |device| !is_slow(device), |device| {
-        let stream = device.new_stream()?;
-        // Together these are 1.3 GiB.
-        (20..56).try_for_each(|mib| stream.alloc::<u8>(mib * MIB).map(drop))?;
-        let held = device.pool().statistics()?;
-        assert!(held.cached_bytes <= 256 * MIB && held.reserved_bytes <= 640 * MIB, "{held:?}");
-        Ok(())
-    });
+    alone_on_devices(
+        "a device that is not simulated",
+        |device| !is_slow(device),
+        |device| {
+            let stream = device.new_stream()?;
+            // Together these are 1.3 GiB.
+            (20..56).try_for_each(|mib| stream.alloc::<u8>(mib * MIB).map(drop))?;
+            let held = device.pool().statistics()?;
+            assert!(held.cached_bytes <= 256 * MIB && held.reserved_bytes <= 640 * MIB, "{held:?}");
+            Ok(())
+        },
+    );
 }

@@ -34,7 +34,9 @@ fn a_forked_child_gets_errors_and_its_drops_do_nothing() {
                     device.new_stream().map(drop),
                     Device::best().map(drop),
                 ];
-                let wrong = calls.iter().position(|call| !call.as_ref().is_err_and(|error| error.to_string().contains("fork")));
+                let wrong = calls.iter().position(|call| {
+                    !call.as_ref().is_err_and(|error| error.to_string().contains("fork"))
+                });
                 drop((graph, event, kernel, buffer, pinned, stream));
                 libc::_exit(wrong.map_or(0, |index| index as i32 + 1));
             }
@@ -54,7 +56,8 @@ fn exiting_with_work_in_flight_and_handles_in_statics_is_quiet() {
     thread_local!(static LOCAL: RefCell<Option<(Stream, DeviceBuffer<u32>)>> = const { RefCell::new(None) });
     on_each_device(|device| {
         if !is_child() {
-            let output = assert_child_passes(child(&|| ()).env("WARPLINE_DEVICE", device.id().to_string()));
+            let output =
+                assert_child_passes(child(&|| ()).env("WARPLINE_DEVICE", device.id().to_string()));
             assert_eq!(String::from_utf8_lossy(&output.stderr), "");
             return Ok(());
         }
@@ -73,28 +76,45 @@ fn exiting_with_work_in_flight_and_handles_in_statics_is_quiet() {
 
 #[test]
 fn after_a_fatal_fault_every_call_names_it_and_drops_are_quiet() {
-    alone_on_devices("a CUDA device without a sanitizer", |device| is_cuda(device) && !is_sanitized(), |device| {
-        let (stream, other) = (device.new_stream()?, device.new_stream()?);
-        let (mut buffer, (sender, heard)) = (stream.zeros::<u32>(1)?, std::sync::mpsc::channel());
-        let wild = DevicePtr::<u32>::from_address(8);
-        delay(&stream)?;
-        // SAFETY: it is not, on purpose: the GPU traps the read, and this process ends soon.
-        unsafe { stream.launch(&kernel(device, "mix_in")?, Grid::blocks(1, 1), (wild, &mut buffer, 0u32, 1)) }?;
-        stream.on_complete(move |done| sender.send(done).unwrap())?;
-        stream.host_task((), |()| std::process::abort())?;
-        let first = refused(stream.synchronize(), ErrorKind::DeviceFault, &["ILLEGAL_ADDRESS", &device.to_string()]);
-        let later = [
-            heard.recv_timeout(PATIENCE).unwrap(),
-            other.synchronize(),
-            other.alloc::<u8>(1).map(drop),
-            other.download(&buffer).map(drop),
-            device.new_stream().map(drop),
-            Device::open(device.id()).map(drop),
-        ];
-        later.into_iter().for_each(|call| _ = refused(call, ErrorKind::DeviceFault, &[&first.to_string()]));
-        assert_eq!(first.driver_code(), Some(700));
-        Ok(())
-    });
+    alone_on_devices(
+        "a CUDA device without a sanitizer",
+        |device| is_cuda(device) && !is_sanitized(),
+        |device| {
+            let (stream, other) = (device.new_stream()?, device.new_stream()?);
+            let (mut buffer, (sender, heard)) =
+                (stream.zeros::<u32>(1)?, std::sync::mpsc::channel());
+            let wild = DevicePtr::<u32>::from_address(8);
+            delay(&stream)?;
+            // SAFETY: it is not, on purpose: the GPU traps the read, and this process ends soon.
+            unsafe {
+                stream.launch(
+                    &kernel(device, "mix_in")?,
+                    Grid::blocks(1, 1),
+                    (wild, &mut buffer, 0u32, 1),
+                )
+            }?;
+            stream.on_complete(move |done| sender.send(done).unwrap())?;
+            stream.host_task((), |()| std::process::abort())?;
+            let first = refused(
+                stream.synchronize(),
+                ErrorKind::DeviceFault,
+                &["ILLEGAL_ADDRESS", &device.to_string()],
+            );
+            let later = [
+                heard.recv_timeout(PATIENCE).unwrap(),
+                other.synchronize(),
+                other.alloc::<u8>(1).map(drop),
+                other.download(&buffer).map(drop),
+                device.new_stream().map(drop),
+                Device::open(device.id()).map(drop),
+            ];
+            later
+                .into_iter()
+                .for_each(|call| _ = refused(call, ErrorKind::DeviceFault, &[&first.to_string()]));
+            assert_eq!(first.driver_code(), Some(700));
+            Ok(())
+        },
+    );
 }
 
 #[test]
@@ -102,8 +122,10 @@ fn a_foreign_cuda_context_is_put_back() {
     alone_on_devices("a CUDA device", is_cuda, |device| {
         let (mut foreign, mut current) = (0usize, 0usize);
         // SAFETY: the symbols have these types.
-        let (create, get): (extern "C" fn(&mut usize, u32, i32) -> i32, extern "C" fn(&mut usize) -> i32) =
-            unsafe { (symbol(CUDA, "cuCtxCreate_v2"), symbol(CUDA, "cuCtxGetCurrent")) };
+        let (create, get): (
+            extern "C" fn(&mut usize, u32, i32) -> i32,
+            extern "C" fn(&mut usize) -> i32,
+        ) = unsafe { (symbol(CUDA, "cuCtxCreate_v2"), symbol(CUDA, "cuCtxGetCurrent")) };
         assert_eq!(create(&mut foreign, 0, 0), 0);
         let stream = device.new_stream()?;
         let (from, mut to) = (stream.upload(&[4u32])?, stream.zeros::<u32>(1)?);

@@ -4,7 +4,9 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
-use warpline::{Device, DeviceSlice, DeviceSliceMut, Event, Grid, Kernel, Module, Result, Source, Stream};
+use warpline::{
+    Device, DeviceSlice, DeviceSliceMut, Event, Grid, Kernel, Module, Result, Source, Stream,
+};
 
 /// Far longer than anything here takes, and short enough to fail instead of hanging.
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -14,7 +16,9 @@ pub fn kernel(device: &Device, name: &str) -> Result<Kernel> {
     static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
     let mut modules = MODULES.lock().unwrap();
     if !modules.iter().any(|module| module.device() == device) {
-        modules.push(device.compile(Source::portable(include_str!("kernels.cu")).with_name("kernels.cu"))?);
+        modules.push(
+            device.compile(Source::portable(include_str!("kernels.cu")).with_name("kernels.cu"))?,
+        );
     }
     modules.iter().find(|module| module.device() == device).unwrap().kernel(name)
 }

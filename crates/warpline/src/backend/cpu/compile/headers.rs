@@ -87,7 +87,8 @@ const EMPTY: &[&str] = &[
 pub(super) fn all() -> impl Iterator<Item = (String, String)> {
     let given = WHOLE.iter().chain(PRUNED).chain(&[("warpline/probe.h", cxx::PROBE)]);
     let given = given.map(|(name, text)| (name.to_string(), text.to_string()));
-    let aliases = ALIASES.iter().map(|(name, to)| (name.to_string(), format!("#include \"{to}\"\n")));
+    let aliases =
+        ALIASES.iter().map(|(name, to)| (name.to_string(), format!("#include \"{to}\"\n")));
     let empty = EMPTY.iter().map(|name| (name.to_string(), String::new()));
     let standard = STANDARD.split_whitespace().map(|name| {
         let opening = "namespace std {}\nnamespace cuda::std { using namespace ::std; }";
