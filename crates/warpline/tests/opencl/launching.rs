@@ -27,6 +27,34 @@ fn a_pointer_may_be_null_then_a_view_then_null_again() {
 }
 
 #[test]
+fn every_mixture_of_null_whole_and_offset_views_gives_its_own_result() {
+    on_opencl(|device| {
+        let stream = device.new_stream()?;
+        let digits = kernel(
+            device,
+            "kernel void digits(global const int* a, global const int* b, global const int* c, global int* out) {
+                *out = 100 * (a ? *a : 0) + 10 * (b ? *b : 0) + (c ? *c : 0);
+            }",
+        )?;
+        let (x, mut out) = (stream.upload(&[1, 2])?, stream.zeros::<i32>(54)?);
+        let views = [None, Some(x.as_view()), Some(x.slice(1..)?)];
+        let mut expected = Vec::new();
+        for round in 0..54 {
+            let [a, b, c] = [round / 9 % 3, round / 3 % 3, round % 3];
+            run(
+                &stream,
+                &digits,
+                1,
+                (views[a], views[b], views[c], out.slice_mut(round..=round)?),
+            )?;
+            expected.push((100 * a + 10 * b + c) as i32);
+        }
+        assert_eq!(stream.download(&out)?, expected);
+        Ok(())
+    });
+}
+
+#[test]
 fn memory_that_the_driver_hands_out_again_is_set_again() {
     on_opencl(|device| {
         let (stream, add) = (device.new_stream()?, kernel(device, ADD)?);

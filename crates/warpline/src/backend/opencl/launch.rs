@@ -18,7 +18,7 @@ use super::memory::FREES;
 use super::program::ClFunction;
 use super::queue::ClQueue;
 use super::views::Views;
-use crate::backend::{Launch, RawArgument, downcast};
+use crate::backend::{Launch, RawArgument, Region, downcast};
 use crate::error::{Error, Result, bail, error};
 
 /// From this many threads along an axis, PoCL compiles another variant.
@@ -65,9 +65,11 @@ pub(super) unsafe fn enqueue(
     let function = downcast::<ClFunction>(launch.function)?;
     let svm = queue.device.facts.svm;
     let mut instances = lock(function.instances(queue.slot));
-    let index = match instances.iter().position(|instance| !svm || instance.suits(launch)) {
+    let prefer_buffers = svm && queue.device.facts.driver == Driver::Nvidia;
+    let mut passing = Passing { launch, constant: &function.constant, prefer_buffers };
+    let index = match instances.iter().position(|instance| !svm || instance.suits(passing)) {
         Some(index) => index,
-        None => add_instance(&mut instances, function, launch)?,
+        None => other_instance(&mut instances, function, &mut passing)?,
     };
     let instance = &mut instances[index];
     instance.forget_freed(FREES.load(Ordering::Acquire));
@@ -85,6 +87,9 @@ pub(super) unsafe fn enqueue(
             }
             RawArgument::Address(_) => {
                 bail!(Unsupported, "argument {} is a raw pointer, which needs SVM", index + 1)
+            }
+            RawArgument::Memory { region, .. } if passing.takes_own_buffer(index, region) => {
+                instance.set(index, Setting::Buffer(region.memory.handle), true)
             }
             RawArgument::Memory { region, .. } => match region.address() {
                 Some(address) => {
@@ -118,14 +123,34 @@ fn is_null(argument: &RawArgument<'_>) -> bool {
     }
 }
 
-/// The indices of the arguments that cannot be SVM pointers.
-#[inline]
-fn buffers<'a>(launch: &Launch<'a>) -> impl Iterator<Item = usize> + 'a {
-    let is_buffer = |argument: &RawArgument<'_>| match argument {
-        RawArgument::Memory { region, .. } if region.memory.address == 0 => true,
-        other => is_null(other),
-    };
-    launch.arguments.iter().enumerate().filter(move |(_, it)| is_buffer(it)).map(|(index, _)| index)
+/// Decides which arguments of a launch are buffers on a device with SVM.
+#[derive(Clone, Copy)]
+struct Passing<'a> {
+    launch: &'a Launch<'a>,
+    constant: &'a [bool],
+    /// NVIDIA's driver launches a fifth faster with the buffer over an SVM block than with its
+    /// address.
+    prefer_buffers: bool,
+}
+
+impl Passing<'_> {
+    #[inline]
+    fn takes_own_buffer(self, index: usize, Region { memory, offset, .. }: Region) -> bool {
+        self.prefer_buffers
+            && offset == 0
+            && memory.handle != 0
+            && memory.address != 0
+            && self.constant.get(index) == Some(&false)
+    }
+
+    #[inline]
+    fn buffers(self) -> impl Iterator<Item = usize> {
+        self.launch.arguments.iter().enumerate().filter_map(move |(index, argument)| {
+            let is_buffer = matches!(*argument, RawArgument::Memory { region, .. }
+                if region.memory.address == 0 || self.takes_own_buffer(index, region));
+            (is_buffer || is_null(argument)).then_some(index)
+        })
+    }
 }
 
 #[inline]
@@ -137,18 +162,24 @@ fn indirect_blocks<'a>(launch: &Launch<'a>) -> impl Iterator<Item = usize> + 'a 
         .filter(|&block| block != 0)
 }
 
-#[cold]
-fn add_instance(
+/// Finds or makes an object for a launch that none suits as it would best be passed.
+fn other_instance(
     instances: &mut Vec<Instance>,
     function: &ClFunction,
-    launch: &Launch<'_>,
+    passing: &mut Passing<'_>,
 ) -> Result<usize> {
+    // Views that start at 0 in ever new places must not make an object at each launch.
+    passing.prefer_buffers &= instances.len() < MAX_INSTANCES / 2;
+    if let Some(index) = instances.iter().position(|instance| instance.suits(*passing)) {
+        return Ok(index);
+    }
+    let launch = passing.launch;
     instances.truncate(MAX_INSTANCES - 1);
     instances.push(Instance {
         kernel: function.new_kernel()?,
         settings: vec![Setting::Unknown; launch.arguments.len()].into(),
         frees: 0,
-        buffers: buffers(launch).collect(),
+        buffers: passing.buffers().collect(),
         indirect: indirect_blocks(launch).collect(),
         variants: Vec::new(),
     });
@@ -157,9 +188,9 @@ fn add_instance(
 
 impl Instance {
     #[inline]
-    fn suits(&self, launch: &Launch<'_>) -> bool {
-        self.indirect.is_empty() == indirect_blocks(launch).next().is_none()
-            && buffers(launch).eq(self.buffers.iter().copied())
+    fn suits(&self, passing: Passing<'_>) -> bool {
+        self.indirect.is_empty() == indirect_blocks(passing.launch).next().is_none()
+            && passing.buffers().eq(self.buffers.iter().copied())
     }
 
     #[inline]
