@@ -22,8 +22,8 @@ pub(super) const NOWHERE: &str = "/warpline-found-no/";
 pub(super) struct Staged {
     pub code: Vec<u8>,
     pub folder: Option<TempDir>,
-    /// Each copy's path, and what logs should call it.
-    pub names: Vec<(String, String)>,
+    /// Each copy's path, what logs should call it, and the lines before the file's first.
+    pub names: Vec<(String, String, usize)>,
     /// The files that were read, or `None` if the driver has to find some itself.
     pub files: Option<Vec<PathBuf>>,
     pub options: Vec<String>,
@@ -43,7 +43,9 @@ pub(super) fn stage(source: &Source) -> Result<Staged> {
         let mut text = line_directive(&file.name).into_bytes();
         text.extend(redirected(file, root, is_portable));
         write(&copy_path(root, index), &text)?;
-        names.push((copy_path(root, index).display().to_string(), file.name.clone()));
+        let (name, lines_before) =
+            own_name(&file.text).map_or((file.name.clone(), 1), |name| (name, 2));
+        names.push((copy_path(root, index).display().to_string(), name, lines_before));
     }
     Ok(Staged {
         code: redirected(&includes.files[0], root, is_portable),
@@ -52,6 +54,21 @@ pub(super) fn stage(source: &Source) -> Result<Staged> {
         folder,
         names,
     })
+}
+
+/// The name in a [`line_directive`] at the top of a header, as one that stands for a file has.
+fn own_name(text: &str) -> Option<String> {
+    let mut quoted = text.lines().next()?.strip_prefix("#line 1 \"")?.strip_suffix('"')?.chars();
+    let mut name = String::new();
+    while let Some(character) = quoted.next() {
+        let octal = quoted.as_str().get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok());
+        name.push(match (character, octal) {
+            ('\\', Some(code)) => quoted.nth(2).map(|_| code.into())?,
+            ('\\', None) => quoted.next()?,
+            _ => character,
+        });
+    }
+    Some(name)
 }
 
 fn copy_path(root: &Path, index: usize) -> PathBuf {

@@ -51,14 +51,13 @@ impl Unit {
 
         let options = [&source.options, &["-cl-kernel-arg-info".to_owned()][..], &staged.options];
         let main = DRIVERS_NAMES.map(|name| (name.to_owned(), source.name.clone(), lines_before));
-        let headers = staged.names.into_iter().map(|(copy, name)| (copy, name, 1));
         Ok(Self {
             text,
             options: c_string(&options.concat().join(" "))?,
             load_options: c_string(&source.options.join(" "))?,
             includes: staged.files,
             is_portable,
-            files: main.into_iter().chain(headers).collect(),
+            files: main.into_iter().chain(staged.names).collect(),
             _staged: staged.folder,
         })
     }
@@ -75,10 +74,12 @@ impl Unit {
             log = relocated(&log, drivers, users, *lines_before);
         }
         if self.is_portable {
-            log.trim().replace(portable::PREFIX, "")
-        } else {
-            log.trim().to_owned()
+            // The prelude's names, but no part of a path.
+            for before in ["'", " ", "`"] {
+                log = log.replace(&format!("{before}{}", portable::PREFIX), before);
+            }
         }
+        log.trim().to_owned()
     }
 
     pub fn mentions(&self, name: &str) -> bool {
