@@ -153,3 +153,47 @@ fn host_and_kernel_share_fine_grained_memory() {
         Ok(())
     });
 }
+
+/// How many MiB the process's resident memory grows by during `work`.
+#[cfg(target_os = "linux")]
+fn growth(what: &str, work: impl FnOnce() -> warpline::Result<()>) -> warpline::Result<usize> {
+    let resident = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() >> 10
+    };
+    let before = resident();
+    work()?;
+    let after = resident();
+    println!("{what}: from {before} to {after} MiB");
+    Ok(after.saturating_sub(before))
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_driver_keeps_little_host_memory_for_small_buffers_and_past_commands() {
+    let real = |device: &Device| is_opencl(device) && !crate::is_oclgrind(device);
+    crate::common::alone_on_devices("an OpenCL device that is not simulated", real, |device| {
+        let (streams, mut kept) = ([device.new_stream()?, device.new_stream()?], Vec::new());
+        let mut x = streams[0].zeros::<u8>(256)?;
+        let mut fills = |count: usize, streams: &[warpline::Stream]| {
+            streams.iter().cycle().take(count).try_for_each(|it| it.fill(x.slice_mut(..1)?, 1))?;
+            device.synchronize()
+        };
+        fills(4000, &streams)?;
+        let grown = [
+            growth("fills", || fills(4000, &streams[..1]))?,
+            growth("fills that cross streams", || fills(4000, &streams))?,
+            growth("buffers that were freed", || {
+                (0..100).try_for_each(|_| {
+                    streams[0].alloc::<u8>(4096).map(drop).and_then(|()| device.pool().trim())
+                })
+            })?,
+            growth("small buffers", || {
+                (0..200).try_for_each(|_| streams[0].alloc::<u8>(256).map(|it| kept.push(it)))
+            })?,
+        ];
+        assert!(grown.iter().all(|&mebibytes| mebibytes < 32), "{grown:?}");
+        Ok(())
+    });
+}
