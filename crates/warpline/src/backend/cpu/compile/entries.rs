@@ -119,7 +119,7 @@ impl Table {
         }
         let count = self.rows.len();
         text + &format!(
-            "{{}}}};\nextern \"C\" __attribute__((visibility(\"default\"))) const __warpline::Module \
+            "{{}}}};\nextern \"C\" __attribute__((visibility(\"default\"), externally_visible)) const __warpline::Module \
              {MODULE_SYMBOL} = {{__warpline::run, __warpline::thread_storage, __warpline_kernels, \
              {count}}};\n"
         )

@@ -57,7 +57,7 @@ pub(super) fn compile(source: &Source, mode: CompileMode) -> Result<Binary> {
     let (preprocessed, mut log) = build.preprocess()?;
     let mut unit = Unit::read(&preprocessed);
     casts::saturate(&mut unit);
-    let ptx = rewrite::rewrite(&mut unit, mode.checked)?;
+    let ptx = rewrite::rewrite(&mut unit, toolchain.kernel_attribute(), mode.checked)?;
     prune::prune(&mut unit);
     let stand_in = |index| format!("extern \"C\" void {}{index}();\n", rewrite::PTX_STAND_IN);
     let mut text = (0..ptx.len()).map(stand_in).collect::<String>().into_bytes();
@@ -149,12 +149,14 @@ impl Build<'_> {
         let support = |name| format!("{}warpline/{name}", headers::FOLDER).into();
         if self.checked {
             let mut instrumented = self.toolchain.instrumentation(&self.folder);
+            instrumented.extend(self.toolchain.whole_program());
             instrumented.extend(["-c", "module.ii", "-o", "module.o"].map(Into::into));
             log = self.run(instrumented)?;
             self.write("module.o", &elf::space_variables(self.read("module.o")?)?)?;
             let flags = ["-O2", "-fno-builtin", "-w", "module.o"];
             arguments.extend(flags.map(Into::into).into_iter().chain([support("checks.cpp")]));
         } else {
+            arguments.extend(self.toolchain.whole_program().filter(|_| !self.ucontext));
             arguments.extend(["-O3", "module.ii"].map(Into::into));
         }
         if self.ucontext {

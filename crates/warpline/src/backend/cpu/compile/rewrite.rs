@@ -21,7 +21,7 @@ struct Scope<'a> {
 }
 
 /// Rewrites the user's tokens, and describes each piece of inline PTX that it took out.
-pub(super) fn rewrite(unit: &mut Unit<'_>, checked: bool) -> Result<Vec<String>> {
+pub(super) fn rewrite(unit: &mut Unit<'_>, kernel_attribute: &str, checked: bool) -> Result<Vec<String>> {
     let (mut outer, mut scope) = (Vec::new(), Scope { is_namespace: true, ..Scope::default() });
     let (mut ptx, mut start) = (Vec::new(), 0);
     for index in 0..unit.tokens.len() {
@@ -44,7 +44,7 @@ pub(super) fn rewrite(unit: &mut Unit<'_>, checked: bool) -> Result<Vec<String>>
                 scope = outer.pop().unwrap_or(scope);
                 start = index + 1;
             }
-            "__global__" => kernel(unit, start, index),
+            "__global__" => kernel(unit, start, index, kernel_attribute),
             "__launch_bounds__" | "__cluster_dims__" if unit.text(index + 1) == "(" => {
                 if unit.text(index) == "__cluster_dims__" {
                     bail!(
@@ -85,14 +85,14 @@ fn find(unit: &Unit<'_>, range: Range<usize>, text: &str) -> Option<usize> {
 }
 
 /// Starts a kernel's body with the call that the survey looks for.
-fn kernel(unit: &mut Unit<'_>, start: usize, keyword: usize) {
+fn kernel(unit: &mut Unit<'_>, start: usize, keyword: usize, attribute: &str) {
     let end = outermost(unit, keyword).find(|&index| matches!(unit.text(index), ";" | "{"));
     let Some(body) = end.filter(|&index| unit.text(index) == "{") else {
         return unit.remove(keyword..keyword + 1);
     };
     let bounds = find(unit, start..body, "__launch_bounds__")
         .map_or("(0)".into(), |bounds| unit.spelling(bounds + 1..unit.after_group(bounds + 1)));
-    unit.replace(keyword, "__attribute__((used))");
+    unit.replace(keyword, attribute);
     unit.wrap(body, "", &format!(" ::__warpline_kernel<::__warpline::launch_bound{bounds}>(); "));
 }
 

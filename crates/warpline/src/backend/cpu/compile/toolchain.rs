@@ -118,6 +118,16 @@ impl Toolchain {
         groups.into_iter().flat_map(str::split_whitespace)
     }
 
+    /// What makes the survey's object file hold a `static` kernel that nothing calls.
+    pub(super) fn kernel_attribute(&self) -> &'static str {
+        self.either("", "__attribute__((used))")
+    }
+
+    /// What spares the compiler the kernels' own bodies, which only run inlined in their entries.
+    pub(super) fn whole_program(&self) -> Option<OsString> {
+        (!self.is_clang).then(|| "-fwhole-program".into())
+    }
+
     /// The flags that make every access and bad operation call into `checks.cpp`.
     pub(super) fn instrumentation(&self, folder: &Path) -> Vec<OsString> {
         let groups = [

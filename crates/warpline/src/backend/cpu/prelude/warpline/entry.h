@@ -86,15 +86,14 @@ struct entry<K, void (*)(A...) noexcept(Noexcept), indices<I...>> {
                     }
     }
 
-    // The call is opaque, so that the kernel is not optimised once more for this rare case.
-    __attribute__((cold)) static void wide(const Block& block,
-                                           typename argument<A>::type... values) {
-        void (*volatile kernel)(A...) = K;
+    // Being cold, this second copy of the kernel is quick to compile.
+    __attribute__((flatten, noinline, cold)) static void wide(
+        const Block& block, typename argument<A>::type... values) {
         for (; blockIdx.x != block.index.x + block.count; blockIdx.x++)
             for (threadIdx.z = 0; threadIdx.z < block.size.z; threadIdx.z++)
                 for (threadIdx.y = 0; threadIdx.y < block.size.y; threadIdx.y++)
                     for (threadIdx.x = 0; threadIdx.x < block.size.x; threadIdx.x++)
-                        kernel(static_cast<A>(values)...);
+                        K(static_cast<A>(values)...);
     }
 };
 
