@@ -43,6 +43,7 @@ pub(super) struct Options {
     pub include_dirs: Vec<PathBuf>,
     /// `#define`, `#undef` and `#include` lines. They follow the prelude, which they could break.
     pub directives: String,
+    includes: String,
 }
 
 impl Options {
@@ -54,6 +55,7 @@ impl Options {
             warns: true,
             include_dirs: source.include_dirs.clone(),
             directives: String::new(),
+            includes: String::new(),
         };
         for (name, value) in &source.defines {
             options.define(name, value);
@@ -68,6 +70,7 @@ impl Options {
             };
             options.take(name, value).ok_or_else(|| unknown(option))?;
         }
+        options.directives += &options.includes;
         if options.directives.contains('\0') {
             bail!(InvalidInput, "a define or option holds a NUL");
         }
@@ -81,7 +84,7 @@ impl Options {
                 self.define(name, value);
             }
             "U" | "undefine-macro" => self.directives += &format!("#undef {value}\n"),
-            "include" | "pre-include" => self.directives += &format!("#include \"{value}\"\n"),
+            "include" | "pre-include" => self.includes += &format!("#include \"{value}\"\n"),
             "I" | "include-path" => self.include_dirs.push(value.into()),
             "w" | "disable-warnings" => self.warns = false,
             "fmad" => self.fuses = value.parse().ok()?,

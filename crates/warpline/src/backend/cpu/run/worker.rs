@@ -103,6 +103,7 @@ unsafe fn try_work(
             worker.block.count = (blocks.end - blocks.start).min(rest_of_row.into()) as u32;
         }
         let first = worker.fibers.cast();
+        worker.block.current = first;
         // SAFETY: the fibers are ready, and the kernel is the caller's promise.
         unsafe { (module.run)((&raw mut worker).cast(), first) };
         blocks.start += u64::from(worker.block.count);

@@ -101,7 +101,6 @@ struct entry<K, void (*)(A...) noexcept(Noexcept), indices<I...>> {
 __attribute__((no_sanitize("thread"))) inline void run(Block* block, Fiber* first) {
     __warpline_block = block;
     blockIdx = block->index, blockDim = block->size, gridDim = block->grid;
-    block->current = first;
     switch_fiber(block, &block->home, first);
 }
 
