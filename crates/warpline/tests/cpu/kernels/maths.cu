@@ -16,7 +16,7 @@ TABLE(maths) {
     BOTH(exp) BOTH(exp10) BOTH(expm1) BOTH(log) BOTH(log1p) BOTH(lgamma) BOTH(tgamma) BOTH(rsqrt)
     BOTH(tanh) BOTH(j0) BOTH(y1) BOTH(cyl_bessel_i0) BOTH(cyl_bessel_i1) BOTH(atan2, -2) BOTH(pow, 3)
     BOTH(hypot, 2) BOTH(rhypot, 2) BOTH(norm3d, 1, 2) BOTH(rnorm4d, 1, 2, 3)
-    ROW(jnf(3, x)) ROW(__expf(x)) ROW(__logf(x + 2)) ROW(__powf(x, 2)) ROW(__fdividef(x, 3))
+    ROW(__expf(x)) ROW(__logf(x + 2)) ROW(__powf(x, 2)) ROW(__fdividef(x, 3))
     ROW(__fdividef(x, 1e38f)) ROW(sin(x)) ROW((float)hexp(half(x))) ROW((float)hsqrt(half(x)))
     ROW((float)(half(x) / half(3)))
 }

@@ -203,6 +203,9 @@ impl<'f> Map<'f> {
             None => address < VARIABLE_REACH as usize,
         };
         let what = |place: &str, size: &str| format!("out-of-bounds {access} at {place}, {size}");
+        // An access that starts inside is blamed on its first byte outside.
+        let inside = part.filter(|part| part.range.contains(&address));
+        let address = inside.map_or(address, |part| part.range.end);
         (is_surely_stray || !self.is_open)
             .then(|| self.fault(FaultKind::OutOfBounds, actor, part, address, what))
     }

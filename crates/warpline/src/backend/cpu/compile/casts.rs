@@ -1,4 +1,5 @@
-//! Makes the source's casts from reals to integers saturate, as they do on a GPU.
+//! Makes the source's conversions from reals to integers saturate, as they do on a GPU. It knows
+//! casts, and statements that assign or initialise one variable.
 //!
 //! The operand `x` of a cast to `T` becomes `(cast_to<T>(), x)`, which changes nothing unless `x`
 //! is real and `T` is an integer (see `conversions.h`). Tokens that might not be a cast are left
@@ -22,16 +23,33 @@ pub(super) fn saturate(unit: &mut Unit<'_>) {
         (0..unit.tokens.len()).filter(|&index| unit.tokens[index].origin == Origin::User).collect();
     let types = users.iter().filter_map(|&index| declared_type(unit, index)).collect();
     let casts = Casts { unit, types };
-    let found: Vec<_> = users.iter().filter_map(|&index| casts.at(index)).collect();
+    let statements = users.iter().filter_map(|&index| statement_after(unit, index));
+    let assignments = statements.filter_map(|start| casts.assignment(start));
+    let explicit = users.iter().filter_map(|&index| casts.at(index));
+    let explicit = explicit.map(|(target, operand)| (unit.spelling(target), operand));
+    let mut found: Vec<_> = assignments.chain(explicit).collect();
+    found.sort_by_key(|(_, operand)| (operand.start, usize::MAX - operand.end));
     // An inner cast starts later, and must be wrapped first.
     for (target, operand) in found.into_iter().rev() {
-        let only = unit.text(operand.start);
         // A literal 0 or NULL would stop being a null pointer.
-        if operand.len() > 1 || only.contains('.') || (is_word(only) && only != "__null") {
-            let before = format!("(::__warpline::cast_to<{}>(), ", unit.spelling(target));
+        if operand.clone().any(|index| may_be_real(unit.text(index))) {
+            let before = format!("(::__warpline::cast_to<{target}>(), ");
             unit.wrap(operand.start, &before, "");
             unit.wrap(operand.end - 1, "", ")");
         }
+    }
+}
+
+fn may_be_real(token: &str) -> bool {
+    (is_word(token) && token != "__null") || (is_number(token) && token.contains(['.', 'e', 'p']))
+}
+
+/// Where a statement may start, because of the token at `index`.
+fn statement_after(unit: &Unit<'_>, index: usize) -> Option<usize> {
+    match (unit.text(index), unit.text(index + 1)) {
+        (";" | "{" | "}" | "else", _) => Some(index + 1),
+        ("if" | "for" | "while" | "constexpr", "(") => Some(unit.after_group(index + 1)),
+        _ => None,
     }
 }
 
@@ -74,6 +92,32 @@ impl Casts<'_, '_> {
             _ => return None,
         };
         (!operand.is_empty()).then_some((target, operand))
+    }
+
+    /// The type and the value of `T name = value;` or `place = value;`.
+    fn assignment(&self, start: usize) -> Option<(String, Range<usize>)> {
+        let unit = self.unit;
+        let declared = self.type_at(start + usize::from(unit.text(start) == "const"));
+        let (target, equals) = match declared.filter(|target| is_word(unit.text(target.end))) {
+            Some(target) => (unit.spelling(target.clone()), target.end + 1),
+            None => {
+                let name = start + usize::from(unit.text(start) == "*");
+                let mut end = Some(name + 1).filter(|_| is_word(unit.text(name)))?;
+                while let mark @ ("[" | "." | "->") = unit.text(end) {
+                    end = if mark == "[" { unit.after_group(end) } else { end + 2 };
+                }
+                let is_keyword = matches!(unit.text(name), "return" | "else" | "auto" | "operator");
+                let is_assigned = unit.text(end) == "=" && !is_keyword;
+                (is_assigned.then(|| format!("decltype({})", unit.spelling(start..end)))?, end)
+            }
+        };
+        let mut end = equals + 1;
+        while !matches!(unit.text(end), ";" | "," | "{" | "}" | ")" | "") {
+            end = unit.after_group(end);
+        }
+        let is_whole =
+            unit.text(equals) == "=" && unit.text(equals + 1) != "=" && unit.text(end) == ";";
+        is_whole.then_some((target, equals + 1..end))
     }
 
     fn is_type(&self, word: &str) -> bool {

@@ -27,7 +27,7 @@ use crate::error::{Result, bail, error};
 use crate::{Error, Language, Source};
 
 /// Raise this when a change to the Rust in this folder changes what a source compiles to.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 
 /// Where a build keeps the headers that the source holds in memory.
 const GIVEN_HEADERS: &str = "warpline-given/";

@@ -21,7 +21,11 @@ struct Scope<'a> {
 }
 
 /// Rewrites the user's tokens, and describes each piece of inline PTX that it took out.
-pub(super) fn rewrite(unit: &mut Unit<'_>, kernel_attribute: &str, checked: bool) -> Result<Vec<String>> {
+pub(super) fn rewrite(
+    unit: &mut Unit<'_>,
+    kernel_attribute: &str,
+    checked: bool,
+) -> Result<Vec<String>> {
     let (mut outer, mut scope) = (Vec::new(), Scope { is_namespace: true, ..Scope::default() });
     let (mut ptx, mut start) = (Vec::new(), 0);
     for index in 0..unit.tokens.len() {

@@ -5,6 +5,5 @@
 #include <cstdint>
 
 #define CUDA_VERSION 13000
-#define CUDART_VERSION 13000
 
 typedef unsigned long long CUdeviceptr;

@@ -30,10 +30,10 @@ inline __half2_raw __nv_cvt_fp8x2_to_halfraw2(__nv_fp8x2_storage_t bits,
     return {__nv_cvt_fp8_to_halfraw(bits, format).x, __nv_cvt_fp8_to_halfraw(bits >> 8, format).x};
 }
 
-#define __WARPLINE_TO_FP8(name, Result, Given, low, high)                                       \
+#define __WARPLINE_TO_FP8(name, Result, Given, low, high)                                         \
     inline Result name(Given a, __nv_saturation_t saturation, __nv_fp8_interpretation_t format) { \
-        return __nv_cvt_double_to_fp8(low, saturation, format) |                                \
-               __nv_cvt_double_to_fp8(high, saturation, format) << 8;                           \
+        return __nv_cvt_double_to_fp8(low, saturation, format) |                                  \
+               __nv_cvt_double_to_fp8(high, saturation, format) << 8;                             \
     }
 
 __WARPLINE_TO_FP8(__nv_cvt_float_to_fp8, __nv_fp8_storage_t, float, a, 0)
@@ -67,44 +67,44 @@ inline float fp8_lane(__nv_fp8_interpretation_t format, unsigned bits, int lane)
 
 #define __WARPLINE_FP8_TO(Number, value) \
     explicit operator Number() const { float a = (float)*this; return value; }
-#define __WARPLINE_FP8_TO_INTEGER(Integer)                                 \
+#define __WARPLINE_FP8_TO_INTEGER(Integer)                                     \
     __WARPLINE_FP8_TO(signed Integer, __warpline::saturate<signed Integer>(a)) \
     __WARPLINE_FP8_TO(unsigned Integer, __warpline::saturate<unsigned Integer>(a))
 
-#define __WARPLINE_FP8(one, two, four, format)                                                    \
-    struct one {                                                                                  \
-        __nv_fp8_storage_t __x;                                                                   \
-        one() = default;                                                                          \
-        template <class Number, class = decltype(__warpline::exact(Number()))>                    \
-        explicit one(Number a) : __x(__warpline::pack_fp8(format, a)) {}                          \
-        explicit operator float() const { return __warpline::fp8_lane(format, __x, 0); }          \
-        __WARPLINE_FP8_TO(double, a) __WARPLINE_FP8_TO(bool, a != 0)                              \
-        __WARPLINE_FP8_TO(__half, __float2half(a))                                                \
-        __WARPLINE_FP8_TO(__nv_bfloat16, __float2bfloat16(a))                                     \
-        __WARPLINE_FP8_TO(char, __warpline::saturate<char>(a))                                    \
-        __WARPLINE_FP8_TO_INTEGER(char) __WARPLINE_FP8_TO_INTEGER(short)                          \
-        __WARPLINE_FP8_TO_INTEGER(int) __WARPLINE_FP8_TO_INTEGER(long)                            \
-        __WARPLINE_FP8_TO_INTEGER(long long)                                                      \
-    };                                                                                            \
-    struct two {                                                                                  \
-        __nv_fp8x2_storage_t __x;                                                                 \
-        two() = default;                                                                          \
-        template <class Pair, class = decltype(Pair::y)>                                          \
-        explicit two(Pair a) : __x(__warpline::pack_fp8(format, a.x, a.y)) {}                     \
-        explicit operator __half2() const { return __nv_cvt_fp8x2_to_halfraw2(__x, format); }     \
-        explicit operator float2() const { return __half22float2((__half2)*this); }               \
-    };                                                                                            \
-    struct four {                                                                                 \
-        __nv_fp8x4_storage_t __x;                                                                 \
-        four() = default;                                                                         \
-        template <class Four, class = decltype(Four::w)>                                          \
-        explicit four(Four a) : __x(__warpline::pack_fp8(format, a.x, a.y, a.z, a.w)) {}          \
-        template <class Pair>                                                                     \
-        explicit four(Pair a, Pair b) : __x(__warpline::pack_fp8(format, a.x, a.y, b.x, b.y)) {}  \
-        explicit operator float4() const {                                                        \
-            auto lane = [&](int index) { return __warpline::fp8_lane(format, __x, index); };      \
-            return {lane(0), lane(1), lane(2), lane(3)};                                          \
-        }                                                                                         \
+#define __WARPLINE_FP8(one, two, four, format)                                                   \
+    struct one {                                                                                 \
+        __nv_fp8_storage_t __x;                                                                  \
+        one() = default;                                                                         \
+        template <class Number, class = decltype(__warpline::exact(Number()))>                   \
+        explicit one(Number a) : __x(__warpline::pack_fp8(format, a)) {}                         \
+        explicit operator float() const { return __warpline::fp8_lane(format, __x, 0); }         \
+        __WARPLINE_FP8_TO(double, a) __WARPLINE_FP8_TO(bool, a != 0)                             \
+        __WARPLINE_FP8_TO(__half, __float2half(a))                                               \
+        __WARPLINE_FP8_TO(__nv_bfloat16, __float2bfloat16(a))                                    \
+        __WARPLINE_FP8_TO(char, __warpline::saturate<char>(a))                                   \
+        __WARPLINE_FP8_TO_INTEGER(char) __WARPLINE_FP8_TO_INTEGER(short)                         \
+        __WARPLINE_FP8_TO_INTEGER(int) __WARPLINE_FP8_TO_INTEGER(long)                           \
+        __WARPLINE_FP8_TO_INTEGER(long long)                                                     \
+    };                                                                                           \
+    struct two {                                                                                 \
+        __nv_fp8x2_storage_t __x;                                                                \
+        two() = default;                                                                         \
+        template <class Pair, class = decltype(Pair::y)>                                         \
+        explicit two(Pair a) : __x(__warpline::pack_fp8(format, a.x, a.y)) {}                    \
+        explicit operator __half2() const { return __nv_cvt_fp8x2_to_halfraw2(__x, format); }    \
+        explicit operator float2() const { return __half22float2((__half2)*this); }              \
+    };                                                                                           \
+    struct four {                                                                                \
+        __nv_fp8x4_storage_t __x;                                                                \
+        four() = default;                                                                        \
+        template <class Four, class = decltype(Four::w)>                                         \
+        explicit four(Four a) : __x(__warpline::pack_fp8(format, a.x, a.y, a.z, a.w)) {}         \
+        template <class Pair>                                                                    \
+        explicit four(Pair a, Pair b) : __x(__warpline::pack_fp8(format, a.x, a.y, b.x, b.y)) {} \
+        explicit operator float4() const {                                                       \
+            auto lane = [&](int index) { return __warpline::fp8_lane(format, __x, index); };     \
+            return {lane(0), lane(1), lane(2), lane(3)};                                         \
+        }                                                                                        \
     };
 
 __WARPLINE_FP8(__nv_fp8_e4m3, __nv_fp8x2_e4m3, __nv_fp8x4_e4m3, __NV_E4M3)

@@ -1,6 +1,8 @@
 // <math.h> and <cmath>. The functions are built in, so this adds the constants and `std`.
 #pragma once
 
+#include <limits.h>
+
 #define HUGE_VAL __builtin_huge_val()
 #define HUGE_VALF __builtin_huge_valf()
 #define M_E 2.7182818284590452354

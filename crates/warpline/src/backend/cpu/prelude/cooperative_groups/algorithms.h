@@ -6,9 +6,9 @@
 
 namespace cooperative_groups {
 
-#define __WARPLINE_OPERATION(name, value)                                      \
-    template <class Value> struct name {                                       \
-        Value operator()(Value left, Value right) const { return value; }      \
+#define __WARPLINE_OPERATION(name, value)                                 \
+    template <class Value> struct name {                                  \
+        Value operator()(Value left, Value right) const { return value; } \
     };
 
 __WARPLINE_OPERATION(plus, left + right)

@@ -11,15 +11,23 @@ template <class To, class From> constexpr To saturate(From x) {
     constexpr To top_bit = To(word<To>(1) << (8 * sizeof(To) - 1));
     constexpr To least = is_signed ? top_bit : 0, most = To(~least);
     constexpr To not_a_number = sizeof(To) == 8 || sizeof(From) == 8 ? top_bit : 0;
-    return x >= From(most) ? most : x > From(least) ? To(x) : x != x ? not_a_number : least;
+    To inside = To(x > From(least) && x < From(most) ? x : 0);
+    return inside | (x >= From(most) ? most : x <= From(least) ? least : x != x ? not_a_number : 0);
 }
 
 // `casts.rs` turns the source's `(T)x` into `(T)(cast_to<T>(), x)`. This comma takes a real on its
 // way to an integer; the built-in one leaves every other operand as it is.
-template <class To> struct cast_to {};
+template <class To> struct cast {};
+template <class To> struct cast_of { typedef cast<To> type; };
+template <class To> struct cast_of<To&> : cast_of<To> {};
+template <class To> struct cast_of<const To> : cast_of<To> {};
+template <class To> struct cast_of<volatile To> : cast_of<To> {};
+template <class To> struct cast_of<const volatile To> : cast_of<To> {};
+template <class To> using cast_to = typename cast_of<To>::type;
+
 template <class To, class From, when<is_real<From> && is_integer<To>, int> = 0>
-constexpr auto operator,(cast_to<To>, From x) {
-    if constexpr (__is_enum(To) || __is_same(const To, const bool)) return x;
+constexpr auto operator,(cast<To>, From x) {
+    if constexpr (__is_enum(To) || __is_same(To, bool)) return x;
     else if constexpr (sizeof(To) > sizeof(u64)) return x;
     else if constexpr (sizeof(To) >= sizeof(int)) return saturate<decltype(+To())>(x);
     else if constexpr (To(-1) < 0) return saturate<int>(x);

@@ -97,10 +97,13 @@ struct entry<K, void (*)(A...) noexcept(Noexcept), indices<I...>> {
     }
 };
 
-// Runs fibers from `first` on, until one of them switches home.
+// Runs fibers from `first` on, until one of them switches home. It calls nothing that could be
+// checked, since only a fiber can fail.
 __attribute__((no_sanitize("thread"))) inline void run(Block* block, Fiber* first) {
     __warpline_block = block;
-    blockIdx = block->index, blockDim = block->size, gridDim = block->grid;
+    blockIdx.x = block->index.x, blockIdx.y = block->index.y, blockIdx.z = block->index.z;
+    blockDim.x = block->size.x, blockDim.y = block->size.y, blockDim.z = block->size.z;
+    gridDim.x = block->grid.x, gridDim.y = block->grid.y, gridDim.z = block->grid.z;
     switch_fiber(block, &block->home, first);
 }
 

@@ -60,16 +60,16 @@ inline float __WARPLINE_NAME(__, 2float)(__WARPLINE_H a) {
 inline __WARPLINE_H __WARPLINE_NAME(__float2, )(float a) { return __WARPLINE_NARROW(a); }
 inline __WARPLINE_H __WARPLINE_NAME(__double2, )(double a) { return __WARPLINE_NARROW(a); }
 
-#define __WARPLINE_HALF_FROM(mode, prefix, Number)                              \
-    inline __WARPLINE_H __WARPLINE_NAME(prefix, _##mode)(Number a) {            \
-        return __WARPLINE_NARROW(__warpline::to_odd(a), __warpline::mode);      \
+#define __WARPLINE_HALF_FROM(mode, prefix, Number)                         \
+    inline __WARPLINE_H __WARPLINE_NAME(prefix, _##mode)(Number a) {       \
+        return __WARPLINE_NARROW(__warpline::to_odd(a), __warpline::mode); \
     }
-#define __WARPLINE_HALF_TO(mode, suffix, Integer)                               \
-    inline Integer __WARPLINE_NAME(__, suffix##_##mode)(__WARPLINE_H a) {       \
+#define __WARPLINE_HALF_TO(mode, suffix, Integer)                                         \
+    inline Integer __WARPLINE_NAME(__, suffix##_##mode)(__WARPLINE_H a) {                 \
         return __warpline::convert<Integer, __warpline::mode>((float)__WARPLINE_WIDE(a)); \
     }
-#define __WARPLINE_HALF_INTEGER(name, Integer)                                  \
-    __WARPLINE_EACH_ROUNDING(__WARPLINE_HALF_FROM, __##name##2, Integer)        \
+#define __WARPLINE_HALF_INTEGER(name, Integer)                           \
+    __WARPLINE_EACH_ROUNDING(__WARPLINE_HALF_FROM, __##name##2, Integer) \
     __WARPLINE_EACH_ROUNDING(__WARPLINE_HALF_TO, 2##name, Integer)
 
 __WARPLINE_EACH_ROUNDING(__WARPLINE_HALF_FROM, __float2, float)
@@ -123,32 +123,32 @@ inline __WARPLINE_H2 __lowhigh2highlow(__WARPLINE_H2 a) { return {a.y, a.x}; }
 
 // Arithmetic. Each value is computed from `x` and `y` in double precision, and rounded once.
 
-#define __WARPLINE_HALF_1(one, two, value)                                                \
-    inline __WARPLINE_H one(__WARPLINE_H a) {                                             \
-        double x = __WARPLINE_WIDE(a);                                                    \
-        return __WARPLINE_NARROW(value);                                                  \
-    }                                                                                     \
+#define __WARPLINE_HALF_1(one, two, value)    \
+    inline __WARPLINE_H one(__WARPLINE_H a) { \
+        double x = __WARPLINE_WIDE(a);        \
+        return __WARPLINE_NARROW(value);      \
+    }                                         \
     inline __WARPLINE_H2 two(__WARPLINE_H2 a) { return {one(a.x), one(a.y)}; }
-#define __WARPLINE_HALF_2(one, two, value)                                                \
-    inline __WARPLINE_H one(__WARPLINE_H a, __WARPLINE_H b) {                             \
-        double x = __WARPLINE_WIDE(a), y = __WARPLINE_WIDE(b);                            \
-        return __WARPLINE_NARROW(value);                                                  \
-    }                                                                                     \
-    inline __WARPLINE_H2 two(__WARPLINE_H2 a, __WARPLINE_H2 b) {                          \
-        return {one(a.x, b.x), one(a.y, b.y)};                                            \
+#define __WARPLINE_HALF_2(one, two, value)                       \
+    inline __WARPLINE_H one(__WARPLINE_H a, __WARPLINE_H b) {    \
+        double x = __WARPLINE_WIDE(a), y = __WARPLINE_WIDE(b);   \
+        return __WARPLINE_NARROW(value);                         \
+    }                                                            \
+    inline __WARPLINE_H2 two(__WARPLINE_H2 a, __WARPLINE_H2 b) { \
+        return {one(a.x, b.x), one(a.y, b.y)};                   \
     }
-#define __WARPLINE_HALF_FUSED(suffix, value)                                              \
-    inline __WARPLINE_H __hfma##suffix(__WARPLINE_H a, __WARPLINE_H b, __WARPLINE_H c) {  \
-        double product = __WARPLINE_WIDE(a) * __WARPLINE_WIDE(b);                         \
-        double x = __warpline::sum_to_odd(product, __WARPLINE_WIDE(c));                   \
-        return __WARPLINE_NARROW(value);                                                  \
-    }                                                                                     \
+#define __WARPLINE_HALF_FUSED(suffix, value)                                                  \
+    inline __WARPLINE_H __hfma##suffix(__WARPLINE_H a, __WARPLINE_H b, __WARPLINE_H c) {      \
+        double product = __WARPLINE_WIDE(a) * __WARPLINE_WIDE(b);                             \
+        double x = __warpline::sum_to_odd(product, __WARPLINE_WIDE(c));                       \
+        return __WARPLINE_NARROW(value);                                                      \
+    }                                                                                         \
     inline __WARPLINE_H2 __hfma2##suffix(__WARPLINE_H2 a, __WARPLINE_H2 b, __WARPLINE_H2 c) { \
-        return {__hfma##suffix(a.x, b.x, c.x), __hfma##suffix(a.y, b.y, c.y)};            \
+        return {__hfma##suffix(a.x, b.x, c.x), __hfma##suffix(a.y, b.y, c.y)};                \
     }
-#define __WARPLINE_HALF_ARITHMETIC(name, value)                                           \
-    __WARPLINE_HALF_2(name, name##2, value)                                               \
-    __WARPLINE_HALF_2(name##_rn, name##2_rn, value)                                       \
+#define __WARPLINE_HALF_ARITHMETIC(name, value)     \
+    __WARPLINE_HALF_2(name, name##2, value)         \
+    __WARPLINE_HALF_2(name##_rn, name##2_rn, value) \
     __WARPLINE_HALF_2(name##_sat, name##2_sat, fmin(fmax(value, 0.0), 1.0))
 #define __WARPLINE_HALF_MATHS(name) __WARPLINE_HALF_1(h##name, h2##name, name(x))
 
@@ -179,19 +179,19 @@ inline __WARPLINE_H2 __hcmadd(__WARPLINE_H2 a, __WARPLINE_H2 b, __WARPLINE_H2 c)
 
 // Comparisons. Those that end in `u` are also true if either side is NaN.
 
-#define __WARPLINE_HALF_TEST(name, value)                                                 \
-    inline bool __h##name(__WARPLINE_H a, __WARPLINE_H b) {                               \
-        double x = __WARPLINE_WIDE(a), y = __WARPLINE_WIDE(b);                            \
-        return value;                                                                     \
-    }                                                                                     \
-    inline bool __hb##name##2(__WARPLINE_H2 a, __WARPLINE_H2 b) {                         \
-        return __h##name(a.x, b.x) && __h##name(a.y, b.y);                                \
-    }                                                                                     \
-    inline __WARPLINE_H2 __h##name##2(__WARPLINE_H2 a, __WARPLINE_H2 b) {                 \
+#define __WARPLINE_HALF_TEST(name, value)                                                  \
+    inline bool __h##name(__WARPLINE_H a, __WARPLINE_H b) {                                \
+        double x = __WARPLINE_WIDE(a), y = __WARPLINE_WIDE(b);                             \
+        return value;                                                                      \
+    }                                                                                      \
+    inline bool __hb##name##2(__WARPLINE_H2 a, __WARPLINE_H2 b) {                          \
+        return __h##name(a.x, b.x) && __h##name(a.y, b.y);                                 \
+    }                                                                                      \
+    inline __WARPLINE_H2 __h##name##2(__WARPLINE_H2 a, __WARPLINE_H2 b) {                  \
         return __WARPLINE_NAME(__floats2, 2_rn)(__h##name(a.x, b.x), __h##name(a.y, b.y)); \
-    }                                                                                     \
-    inline unsigned __h##name##2_mask(__WARPLINE_H2 a, __WARPLINE_H2 b) {                 \
-        return __h##name(a.x, b.x) * 0xffffu | __h##name(a.y, b.y) * 0xffff0000u;         \
+    }                                                                                      \
+    inline unsigned __h##name##2_mask(__WARPLINE_H2 a, __WARPLINE_H2 b) {                  \
+        return __h##name(a.x, b.x) * 0xffffu | __h##name(a.y, b.y) * 0xffff0000u;          \
     }
 #define __WARPLINE_HALF_TESTS(name, value) \
     __WARPLINE_HALF_TEST(name, value)      \
@@ -210,27 +210,27 @@ inline int __hisinf(__WARPLINE_H a) {
     return (__WARPLINE_WIDE(a) == INFINITY) - (__WARPLINE_WIDE(a) == -INFINITY);
 }
 
-#define __WARPLINE_HALF_OPERATOR(Type, mark, function)                                    \
-    inline Type operator mark(const Type& a, const Type& b) { return function(a, b); }    \
+#define __WARPLINE_HALF_OPERATOR(Type, mark, function)                                 \
+    inline Type operator mark(const Type& a, const Type& b) { return function(a, b); } \
     inline Type& operator mark##=(Type& a, const Type& b) { return a = function(a, b); }
-#define __WARPLINE_HALF_RELATION(Type, mark, function)                                    \
+#define __WARPLINE_HALF_RELATION(Type, mark, function) \
     inline bool operator mark(const Type& a, const Type& b) { return function(a, b); }
-#define __WARPLINE_HALF_OPERATORS(Type, both, two, divide, one)                           \
-    __WARPLINE_HALF_OPERATOR(Type, +, __hadd##two)                                        \
-    __WARPLINE_HALF_OPERATOR(Type, -, __hsub##two)                                        \
-    __WARPLINE_HALF_OPERATOR(Type, *, __hmul##two)                                        \
-    __WARPLINE_HALF_OPERATOR(Type, /, divide)                                             \
-    __WARPLINE_HALF_RELATION(Type, ==, both##eq##two)                                     \
-    __WARPLINE_HALF_RELATION(Type, !=, both##neu##two)                                    \
-    __WARPLINE_HALF_RELATION(Type, <, both##lt##two)                                      \
-    __WARPLINE_HALF_RELATION(Type, <=, both##le##two)                                     \
-    __WARPLINE_HALF_RELATION(Type, >, both##gt##two)                                      \
-    __WARPLINE_HALF_RELATION(Type, >=, both##ge##two)                                     \
-    inline Type operator+(const Type& a) { return a; }                                    \
-    inline Type operator-(const Type& a) { return __hneg##two(a); }                       \
-    inline Type& operator++(Type& a) { return a += one; }                                 \
-    inline Type& operator--(Type& a) { return a -= one; }                                 \
-    inline Type operator++(Type& a, int) { Type old = a; return ++a, old; }               \
+#define __WARPLINE_HALF_OPERATORS(Type, both, two, divide, one)             \
+    __WARPLINE_HALF_OPERATOR(Type, +, __hadd##two)                          \
+    __WARPLINE_HALF_OPERATOR(Type, -, __hsub##two)                          \
+    __WARPLINE_HALF_OPERATOR(Type, *, __hmul##two)                          \
+    __WARPLINE_HALF_OPERATOR(Type, /, divide)                               \
+    __WARPLINE_HALF_RELATION(Type, ==, both##eq##two)                       \
+    __WARPLINE_HALF_RELATION(Type, !=, both##neu##two)                      \
+    __WARPLINE_HALF_RELATION(Type, <, both##lt##two)                        \
+    __WARPLINE_HALF_RELATION(Type, <=, both##le##two)                       \
+    __WARPLINE_HALF_RELATION(Type, >, both##gt##two)                        \
+    __WARPLINE_HALF_RELATION(Type, >=, both##ge##two)                       \
+    inline Type operator+(const Type& a) { return a; }                      \
+    inline Type operator-(const Type& a) { return __hneg##two(a); }         \
+    inline Type& operator++(Type& a) { return a += one; }                   \
+    inline Type& operator--(Type& a) { return a -= one; }                   \
+    inline Type operator++(Type& a, int) { Type old = a; return ++a, old; } \
     inline Type operator--(Type& a, int) { Type old = a; return --a, old; }
 
 #ifdef __WARPLINE_OPERATES

@@ -6,6 +6,7 @@
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 #define __CUDACC_VER_BUILD__ 0
+#define CUDART_VERSION 13000
 #define __WARPLINE_CPU__ 1
 
 // No macro can express these. They pass through the preprocessor, and `rewrite` replaces them.
@@ -40,6 +41,7 @@
 
 #define __WARPLINE_INLINE inline __attribute__((always_inline))
 
+#undef NULL
 #define NULL __null
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t;

@@ -1,6 +1,9 @@
 // The parts of the C library that kernels have, declared as the system's headers declare them.
 #pragma once
 
+#include <initializer_list>
+#include <new>
+
 extern "C" {
 int printf(const char*, ...);
 void* malloc(size_t) noexcept;

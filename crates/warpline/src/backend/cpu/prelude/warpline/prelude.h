@@ -1,4 +1,4 @@
-// What CUDA C++ has without any #include. Every compile reads it, so it uses no header of the
+// What CUDA C++ has without any #include. Every compile reads it, so it uses few headers of the
 // system, and `prune` drops the functions that a source does not mention.
 #pragma once
 

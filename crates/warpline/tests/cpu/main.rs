@@ -1,0 +1,42 @@
+//! The CPU device: its dialect, its checked mode, and its use of the system's compiler.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod building;
+mod candle;
+mod dialect;
+mod faults;
+mod recorded;
+
+use warpline::{Device, DeviceId, ErrorKind, Result, Source};
+
+/// Runs `test` on the CPU device, or says why that cannot run kernels here.
+fn on_cpu(test: impl Fn(&Device) -> Result<()>) {
+    let device = Device::open(DeviceId::Cpu).and_then(|device| device.with_checks(false)).unwrap();
+    match device.compile(Source::cuda("")) {
+        Err(why) if matches!(why.kind(), ErrorKind::Unavailable | ErrorKind::Unsupported) => {
+            let required = std::env::var("WARPLINE_REQUIRE").unwrap_or_default();
+            assert!(!required.contains("cpu"), "WARPLINE_REQUIRE asks for the CPU: {why}");
+            common::skip(why);
+        }
+        _ => test(&device).unwrap(),
+    }
+}
+
+/// Runs `test` on the CPU without checks and with them, where it must cause no report.
+fn in_both_modes(test: impl Fn(&Device) -> Result<()>) {
+    on_cpu(|device| test(device).and_then(|()| test(&device.with_checks(true)?)));
+}
+
+#[test]
+fn the_dialect_and_the_checks_work_with_clang_too() {
+    if std::process::Command::new("clang++").arg("--version").output().is_err() {
+        return common::skip("needs clang++");
+    }
+    let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
+    tests.args(["dialect::", "faults::", "building::", "recorded::"]);
+    let output = tests.env("CXX", "clang++").output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && !printed.contains("running 0 tests"), "{printed}");
+}
