@@ -45,7 +45,6 @@ pub(super) enum Request {
 /// What a checked kernel is about to do to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-#[expect(dead_code, reason = "kernels construct the variants")]
 pub(super) enum Access {
     Read,
     Write,

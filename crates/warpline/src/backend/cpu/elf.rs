@@ -9,8 +9,8 @@ use crate::error::{Result, bail, error};
 pub(super) type Elf<'d> = ElfFile64<'d, LittleEndian>;
 pub(super) type Symbol<'d, 'f> = ElfSymbol64<'d, 'f, LittleEndian>;
 
-/// The ABI tag that sets shared variables apart from other thread-local ones.
-pub(super) const SHARED_TAG: &str = "warpline_shared";
+/// The ABI tag of the references that stand for `extern __shared__` variables.
+pub(super) const DYNAMIC_TAG: &str = "__warpline_dynamic";
 
 /// The section of `__constant__` variables.
 pub(super) const CONSTANT_SECTION: &str = "warpline_constant";
@@ -23,17 +23,20 @@ pub(super) fn name<'d>(symbol: &Symbol<'d, '_>) -> &'d str {
     symbol.name().unwrap_or_default()
 }
 
+/// Whether a symbol is a `__shared__` variable: thread-local, and neither ours nor the compiler's.
 pub(super) fn is_shared(symbol: &Symbol<'_, '_>) -> bool {
-    let is_guard = name(symbol).starts_with("_ZGV");
-    symbol.kind() == SymbolKind::Tls && name(symbol).contains(SHARED_TAG) && !is_guard
+    const BUILT_IN: [&str; 5] = ["threadIdx", "blockIdx", "blockDim", "gridDim", "__tls_guard"];
+    let name = name(symbol);
+    symbol.kind() == SymbolKind::Tls
+        && !name.starts_with("_ZGV")
+        && !name.contains("__warpline")
+        && !BUILT_IN.contains(&&*variable_name(symbol))
 }
 
 /// What the source calls a variable, with its namespace or function.
 pub(super) fn variable_name(symbol: &Symbol<'_, '_>) -> String {
-    let tag = format!("B{}{SHARED_TAG}", SHARED_TAG.len());
-    let untagged = name(symbol).replace(&tag, "");
-    // Other compilers' suffixes, such as `.0`, are no part of a mangled name.
-    cxx::source_name(untagged.split('.').next().unwrap_or_default())
+    // A compiler's suffix, such as `.0`, is no part of a mangled name.
+    cxx::source_name(name(symbol).split('.').next().unwrap_or_default())
 }
 
 /// Fails if loading or unloading the module would run any of its code.

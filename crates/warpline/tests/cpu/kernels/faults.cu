@@ -57,7 +57,9 @@ KERNEL(write_to_constant) {
     *(volatile int*)&limit = 1;  // write_to_constant
 }
 KERNEL(misaligned) {
-    if (ID == 1) *(int4*)y = *(const int4*)(x + ID);  // misaligned
+    if (ID != 1) return;
+    int4 four = *(const int4*)(x + ID);  // misaligned
+    y[0] = four.w;
 }
 KERNEL(unwritten_shared) {
     __shared__ int tile[64];

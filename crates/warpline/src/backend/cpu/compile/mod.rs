@@ -21,13 +21,14 @@ use self::entries::Table;
 use self::options::Options;
 use self::tokens::Unit;
 use self::toolchain::Toolchain;
+use super::abi::MODULE_SYMBOL;
 use super::{elf, host};
 use crate::backend::{Binary, CompileMode, cxx};
 use crate::error::{Result, bail, error};
 use crate::{Error, Language, Source};
 
 /// Raise this when a change to the Rust in this folder changes what a source compiles to.
-const REVISION: u32 = 2;
+const REVISION: u32 = 3;
 
 /// Where a build keeps the headers that the source holds in memory.
 const GIVEN_HEADERS: &str = "warpline-given/";
@@ -164,6 +165,8 @@ impl Build<'_> {
         }
         let linking = "-shared -nostartfiles -Wl,--gc-sections,--as-needed,-z,defs,-z,separate-code \
                        -Wl,-Bsymbolic,-z,noexecstack -o module.so";
+        // A destructor needs this to link, and so to be refused with a clear message.
+        arguments.push(format!("-Wl,--defsym=__dso_handle={MODULE_SYMBOL}").into());
         arguments.extend(linking.split_whitespace().map(Into::into));
         Ok(log + &self.run(arguments)?)
     }

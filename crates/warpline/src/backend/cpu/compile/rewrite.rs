@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::tokens::{Origin, Unit, is_word};
-use crate::backend::cpu::elf::{CONSTANT_SECTION, SHARED_TAG};
+use crate::backend::cpu::elf::{CONSTANT_SECTION, DYNAMIC_TAG};
 use crate::error::{Result, bail};
 
 /// How the functions that stand for inline PTX are named. A number follows.
@@ -135,16 +135,12 @@ fn shared<'a>(unit: &mut Unit<'a>, start: usize, keyword: usize, scope: &mut Sco
     let storage = ["static", "extern"].map(|word| find(unit, start..end, word));
     storage.iter().flatten().for_each(|&index| unit.remove(index..index + 1));
     if storage[1].is_none() {
-        let tag =
-            format!("static thread_local __attribute__((aligned(16), abi_tag(\"{SHARED_TAG}\")))");
-        unit.replace(keyword, tag);
-        if scope.is_extern_c {
-            unit.wrap(start, "extern \"C++\" { ", "");
-            unit.wrap(end, "", " }");
-        }
-        return;
+        return unit.replace(keyword, "static thread_local __attribute__((aligned(16)))");
     }
-    unit.replace(keyword, "static thread_local");
+    unit.replace(
+        keyword,
+        format!("static thread_local __attribute__((abi_tag(\"{DYNAMIC_TAG}\")))"),
+    );
     let mut name = None;
     for index in outermost(unit, keyword).take_while(|&index| index <= end).collect::<Vec<_>>() {
         let (text, next) = (unit.text(index), unit.text(index + 1));
@@ -158,6 +154,11 @@ fn shared<'a>(unit: &mut Unit<'a>, start: usize, keyword: usize, scope: &mut Sco
             let memory = format!(" = *(decltype(&{name}))::__warpline::dynamic_shared()");
             unit.wrap(index, &memory, "");
         }
+    }
+    // A C name cannot carry the tag.
+    if scope.is_extern_c {
+        unit.wrap(start, "extern \"C++\" { ", "");
+        unit.wrap(end, "", " }");
     }
 }
 
