@@ -39,7 +39,8 @@ TABLE(groups) {
     auto eight = cg::tiled_partition<8>(warp);
     auto wide = cg::tiled_partition<128>(block);
     ROW(warp.meta_group_rank()) ROW(eight.meta_group_rank()) ROW(eight.meta_group_size())
-    ROW(eight.thread_rank()) ROW(eight.shfl(u, 3)) ROW(eight.shfl_up(u, 2)) ROW(eight.shfl_xor(u, 5))
+    ROW(eight.thread_rank()) ROW(eight.shfl(u, 3)) ROW(eight.shfl_up(u, 2))
+    ROW(eight.shfl_xor(u, 5))
     ROW(eight.shfl_down(make_uint3(u, v, w), 3).z) ROW(eight.ballot(u & 1)) ROW(eight.any(u == 31))
     ROW(eight.match_any(u % 3)) ROW(cg::reduce(warp, x, cg::plus<float>()))
     ROW(cg::reduce(eight, i, cg::less<int>())) ROW(cg::reduce(wide, u, cg::plus<unsigned>()))

@@ -92,7 +92,8 @@ KERNEL(atomics) {
     atomicInc((unsigned*)y + 7, 9), atomicDec((unsigned*)y + 8, 9);
     atomicAdd((float*)y + 9, 0.5f), atomicAdd((unsigned long long*)(y + 10), 1ull << 31);
     for (int seen = y[12], old; (old = atomicCAS(y + 12, seen, seen + 3)) != seen;) seen = old;
-    cuda::atomic_ref<int, cuda::thread_scope_device>(y[13]).fetch_add(1, cuda::memory_order_relaxed);
+    cuda::atomic_ref<int, cuda::thread_scope_device> counter(y[13]);
+    counter.fetch_add(1, cuda::memory_order_relaxed);
 }
 
 // The first thread waits for the last, which has not run yet.

@@ -4,6 +4,13 @@
 #define KERNEL(name) extern "C" __global__ void name(const int* x, int* y, int n)
 #define ID (blockIdx.x * blockDim.x + threadIdx.x)
 
+// clang does not check the alignment of a whole struct that is copied.
+#ifdef __clang__
+#define COPY(to, from) (to)->w = (from)->w
+#else
+#define COPY(to, from) *(to) = *(from)
+#endif
+
 struct Triple { int a, b, c; };
 __device__ int counts[4];
 __constant__ int limit;
@@ -57,9 +64,7 @@ KERNEL(write_to_constant) {
     *(volatile int*)&limit = 1;  // write_to_constant
 }
 KERNEL(misaligned) {
-    if (ID != 1) return;
-    int4 four = *(const int4*)(x + ID);  // misaligned
-    y[0] = four.w;
+    if (ID == 1) COPY((int4*)y, (const int4*)(x + ID));  // misaligned
 }
 KERNEL(unwritten_shared) {
     __shared__ int tile[64];

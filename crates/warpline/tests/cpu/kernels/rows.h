@@ -31,11 +31,14 @@ __device__ inline double real(int operand) {
     return threadIdx.x < COLUMNS / 2 ? REALS[pick(operand) % 32] : random;
 }
 __device__ inline u64 integer(int operand) {
-    return threadIdx.x < COLUMNS / 2 ? INTEGERS[pick(operand) % 16] : mix(threadIdx.x * 4 + operand);
+    return threadIdx.x < COLUMNS / 2 ? INTEGERS[pick(operand) % 16]
+                                     : mix(threadIdx.x * 4 + operand);
 }
 
 // Which NaN comes out is no part of the promise.
-__device__ inline u64 bits(double value) { return value != value ? ~0ull : __double_as_longlong(value); }
+__device__ inline u64 bits(double value) {
+    return value != value ? ~0ull : __double_as_longlong(value);
+}
 __device__ inline u64 bits(float value) { return bits((double)value); }
 template <class Integer> __device__ u64 bits(Integer value) { return value; }
 

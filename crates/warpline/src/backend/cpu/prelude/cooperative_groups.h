@@ -6,7 +6,8 @@
 namespace __warpline {
 
 // Hands a value of any size to another thread, a word at a time.
-template <class Value> inline Value exchange(Request request, unsigned mask, Value value, unsigned from) {
+template <class Value>
+inline Value exchange(Request request, unsigned mask, Value value, unsigned from) {
     u64 words[(sizeof(Value) + 7) / 8] = {};
     __builtin_memcpy(words, &value, sizeof(Value));
     for (u64& part : words) part = wait(request, mask, part, from);
@@ -16,7 +17,9 @@ template <class Value> inline Value exchange(Request request, unsigned mask, Val
 
 inline unsigned block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
 inline u64 grid_blocks() { return (u64)gridDim.x * gridDim.y * gridDim.z; }
-inline u64 block_rank() { return ((u64)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }
+inline u64 block_rank() {
+    return ((u64)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+}
 
 // The calling thread's run of `count` lanes among those of `mask`.
 inline unsigned run_of_lanes(unsigned mask, unsigned count) {
@@ -187,12 +190,15 @@ template <unsigned Size, class Parent> class thread_block_tile : public thread_b
 template <unsigned MaxThreads = 1024> struct block_tile_memory { char unused; };
 
 inline thread_block this_thread_block() { return {}; }
-template <unsigned MaxThreads> inline thread_block this_thread_block(block_tile_memory<MaxThreads>&) {
+template <unsigned MaxThreads>
+inline thread_block this_thread_block(block_tile_memory<MaxThreads>&) {
     return {};
 }
 inline grid_group this_grid() { return {}; }
 inline thread_block_tile<1> this_thread() { return {0, 1}; }
-inline coalesced_group coalesced_threads(__WARPLINE_HERE) { return coalesced_group(__activemask(line)); }
+inline coalesced_group coalesced_threads(__WARPLINE_HERE) {
+    return coalesced_group(__activemask(line));
+}
 
 template <unsigned Size, class Parent>
 inline thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
@@ -201,7 +207,8 @@ inline thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
 inline coalesced_group tiled_partition(const thread_group& parent, unsigned count) {
     unsigned rest = __warpline::block_threads() - __warpline::thread_rank() / 32 * 32;
     unsigned warp = rest < 32 ? (1u << rest) - 1 : ~0u;
-    coalesced_group tile(__warpline::run_of_lanes(parent._kind == parent._lanes ? parent._extent : warp, count));
+    unsigned lanes = parent._kind == parent._lanes ? parent._extent : warp;
+    coalesced_group tile(__warpline::run_of_lanes(lanes, count));
     tile._meta_rank = parent.thread_rank() / count;
     tile._meta_size = (parent.size() + count - 1) / count;
     return tile;

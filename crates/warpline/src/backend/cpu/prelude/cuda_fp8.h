@@ -13,13 +13,14 @@ inline __nv_fp8_storage_t __nv_cvt_double_to_fp8(double value, __nv_saturation_t
                                                  __nv_fp8_interpretation_t format) {
     using namespace __warpline;
     bool is_e4m3 = format == __NV_E4M3;
-    u64 magnitude = is_e4m3 ? narrow_magnitude<3, 7>(value, rn) : narrow_magnitude<2, 15>(value, rn);
+    u64 magnitude = (is_e4m3 ? narrow_magnitude<3, 7> : narrow_magnitude<2, 15>)(value, rn);
     unsigned largest = is_e4m3 ? 0x7e : 0x7b;
     if (magnitude > largest) magnitude = largest + (saturation == __NV_NOSAT);
     return value != value ? 0x7f : signbit(value) << 7 | magnitude;
 }
 
-inline __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t bits, __nv_fp8_interpretation_t format) {
+inline __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t bits,
+                                          __nv_fp8_interpretation_t format) {
     if (format == __NV_E5M2) return {(unsigned short)((bits & 0x7f) > 0x7c ? 0x7fff : bits << 8)};
     float value = (bits & 0x7f) == 0x7f ? NAN : __warpline::widen_magnitude<3, 7>(bits & 0x7f);
     return __float2half(bits >> 7 ? -value : value);
@@ -53,9 +54,10 @@ template <class Number> inline when<is_number<Number>, double> exact(Number a) {
 inline double exact(__half a) { return __half2float(a); }
 inline double exact(__nv_bfloat16 a) { return __bfloat162float(a); }
 
-template <class... Lanes> inline unsigned pack_fp8(__nv_fp8_interpretation_t format, Lanes... lanes) {
-    unsigned bits = 0, shift = 0;
-    ((bits |= __nv_cvt_double_to_fp8(exact(lanes), __NV_SATFINITE, format) << shift, shift += 8), ...);
+template <class... Lanes>
+inline unsigned pack_fp8(__nv_fp8_interpretation_t format, Lanes... lanes) {
+    unsigned bits = 0, lane = 0;
+    ((bits |= __nv_cvt_double_to_fp8(exact(lanes), __NV_SATFINITE, format) << 8 * lane++), ...);
     return bits;
 }
 

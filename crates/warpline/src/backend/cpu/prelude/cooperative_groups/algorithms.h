@@ -38,7 +38,9 @@ template <class Value, class Operation>
 inline Value reduce(const _exchanging_group& group, Value value, Operation combine) {
     unsigned count = group.size();
     if (count & (count - 1)) return group.shfl(inclusive_scan(group, value, combine), count - 1);
-    for (unsigned step = count / 2; step; step /= 2) value = combine(value, group.shfl_xor(value, step));
+    for (unsigned step = count / 2; step; step /= 2) {
+        value = combine(value, group.shfl_xor(value, step));
+    }
     return value;
 }
 
@@ -50,11 +52,13 @@ inline void memcpy_async(const Group& group, Element* to, const Element* from, s
     }
 }
 template <class Group, class Element>
-inline void memcpy_async(const Group& group, Element* to, size_t room, const Element* from, size_t count) {
+inline void memcpy_async(const Group& group, Element* to, size_t room, const Element* from,
+                         size_t count) {
     memcpy_async(group, to, from, (room < count ? room : count) * sizeof(Element));
 }
 template <class Group> inline void wait(const Group& group, __WARPLINE_HERE) { group.sync(line); }
-template <unsigned Stages, class Group> inline void wait_prior(const Group& group, __WARPLINE_HERE) {
+template <unsigned Stages, class Group>
+inline void wait_prior(const Group& group, __WARPLINE_HERE) {
     group.sync(line);
 }
 

@@ -75,9 +75,10 @@ struct entry<K, void (*)(A...) noexcept(Noexcept), indices<I...>> {
                                                           typename argument<A>::type... values) {
         const unsigned first = block.index.x, end = first + block.count;
         const uint3 size = {((block.size.x - 1) & 1023) + 1, block.size.y, block.size.z};
-        for (unsigned index = first; index != end; index++)
-            for (unsigned z = 0; z < size.z; z++)
-                for (unsigned y = 0; y < size.y; y++)
+        // One row of threads crosses all the blocks before the next, which walks memory in order.
+        for (unsigned z = 0; z < size.z; z++)
+            for (unsigned y = 0; y < size.y; y++)
+                for (unsigned index = first; index != end; index++)
                     for (unsigned x = 0; x < size.x; x++) {
                         blockDim.x = size.x;
                         blockIdx.x = index & (narrow_blocks - 1);

@@ -22,7 +22,7 @@ struct alignas(4) __WARPLINE_RAW2 { unsigned short x, y; };
 #define __WARPLINE_FROM(Number) \
     __WARPLINE_H(Number value) : __x(__WARPLINE_FORMAT::encode(__warpline::to_odd(value))) {}
 #define __WARPLINE_TO(Integer) \
-    operator Integer() const { return __warpline::saturate<Integer>(__WARPLINE_FORMAT::decode(__x)); }
+    operator Integer() const { return __warpline::saturate<Integer>((float)*this); }
 #define __WARPLINE_BOTH(Integer)                    \
     __WARPLINE_FROM(Integer) __WARPLINE_TO(Integer) \
     __WARPLINE_FROM(unsigned Integer) __WARPLINE_TO(unsigned Integer)
@@ -48,7 +48,8 @@ struct alignas(4) __WARPLINE_H2 {
     __WARPLINE_H x, y;
     __WARPLINE_H2() = default;
     constexpr __WARPLINE_H2(const __WARPLINE_H& low, const __WARPLINE_H& high) : x(low), y(high) {}
-    __WARPLINE_H2(const __WARPLINE_RAW2& raw) : x(__WARPLINE_RAW{raw.x}), y(__WARPLINE_RAW{raw.y}) {}
+    __WARPLINE_H2(const __WARPLINE_RAW2& raw)
+        : x(__WARPLINE_RAW{raw.x}), y(__WARPLINE_RAW{raw.y}) {}
     operator __WARPLINE_RAW2() const { return {x.__x, y.__x}; }
 };
 
@@ -174,7 +175,8 @@ __WARPLINE_HALF_MATHS(log) __WARPLINE_HALF_MATHS(log2) __WARPLINE_HALF_MATHS(log
 __WARPLINE_HALF_MATHS(sin) __WARPLINE_HALF_MATHS(cos) __WARPLINE_HALF_MATHS(tanh)
 
 inline __WARPLINE_H2 __hcmadd(__WARPLINE_H2 a, __WARPLINE_H2 b, __WARPLINE_H2 c) {
-    return {__hfma(__hneg(a.y), b.y, __hfma(a.x, b.x, c.x)), __hfma(a.y, b.x, __hfma(a.x, b.y, c.y))};
+    return {__hfma(__hneg(a.y), b.y, __hfma(a.x, b.x, c.x)),
+            __hfma(a.y, b.x, __hfma(a.x, b.y, c.y))};
 }
 
 // Comparisons. Those that end in `u` are also true if either side is NaN.

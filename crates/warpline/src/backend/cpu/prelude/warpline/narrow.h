@@ -18,8 +18,8 @@ template <int Fraction, int Bias> inline u64 narrow_magnitude(double value, Roun
 
 template <int Fraction, int Bias> inline float widen_magnitude(unsigned bits) {
     if constexpr (Bias == 127) return bit_cast<float>(bits << (23 - Fraction));
-    else if (bits >> Fraction) return bit_cast<float>((bits << (23 - Fraction)) + ((127 - Bias) << 23));
-    else return bits * bit_cast<float>((128 - Bias - Fraction) << 23);
+    else if (bits < 1 << Fraction) return bits * bit_cast<float>((128 - Bias - Fraction) << 23);
+    else return bit_cast<float>((bits << (23 - Fraction)) + ((127 - Bias) << 23));
 }
 
 template <int Fraction> struct format16 {

@@ -1,0 +1,116 @@
+//! The CPU device against PoCL, and its checked mode against Oclgrind.
+//!
+//! `cpu [speed] [cores] [compile] [checked]` runs those parts, or all of them. A part whose peer
+//! is missing says so.
+
+mod workloads;
+
+use std::process::Command;
+use std::time::SystemTime;
+
+use warpline::{Device, DeviceId, Source};
+use warpline_bench::{Result, interleave, seconds};
+use workloads::{NBODY, Run, WITH_BARRIERS, WITHOUT_BARRIERS, Workload, race};
+
+/// The argument with which `cores` runs this program again.
+const CHILD: &str = "time-nbody";
+
+fn main() -> Result<()> {
+    let asked: Vec<String> = std::env::args().skip(1).collect();
+    let cpu = Device::open(DeviceId::Cpu)?.with_checks(false)?;
+    if asked == [CHILD] {
+        println!("{}", time_nbody(&cpu)?);
+        return Ok(());
+    }
+    println!("{cpu}, {} cores", cpu.summary().compute_units);
+    type Part = fn(&Device) -> Result<()>;
+    let parts: [(&str, Part); 4] =
+        [("speed", speed), ("cores", cores), ("compile", compile), ("checked", checked)];
+    let is_asked = |name: &str| asked.is_empty() || asked.iter().any(|part| part == name);
+    parts.iter().filter(|(name, _)| is_asked(name)).try_for_each(|(_, part)| part(&cpu))
+}
+
+/// The OpenCL device whose name starts with one of `prefixes`.
+fn peer(prefixes: &[&str]) -> Result<Option<Device>> {
+    let is_peer = |name: &str| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let found = Device::list().into_iter().find(|device| is_peer(&device.name));
+    Ok(found.map(|device| Device::open(device.id)).transpose()?)
+}
+
+/// Prints a row for each workload, and gives the geometric mean of our time over the peer's.
+fn compare(devices: [&Device; 2], workloads: &[Workload], small: bool) -> Result<f64> {
+    let mut product = 1.0;
+    for &(name, full, reduced) in workloads {
+        let (n, rounds) = if small { (reduced, 3) } else { (full, 9) };
+        let [ours, theirs] = race(devices, name, n, rounds)?.map(|seconds| seconds * 1e3);
+        println!("  {name:<11} n = {n:<9} {ours:8.2} ms {theirs:9.2} ms {:7.3}", ours / theirs);
+        product *= ours / theirs;
+    }
+    Ok(f64::powf(product, 1.0 / workloads.len() as f64))
+}
+
+fn speed(cpu: &Device) -> Result<()> {
+    let Some(pocl) = peer(&["cpu-", "pthread-"])? else {
+        println!("speed: skipped, since PoCL is not installed");
+        return Ok(());
+    };
+    println!("speed: warpline, {pocl}, and the ratio of their times");
+    let ratio = compare([cpu, &pocl], &WITHOUT_BARRIERS, false)?;
+    println!("  without barriers: {ratio:.2} (target: at most 1)");
+    let ratio = compare([cpu, &pocl], &WITH_BARRIERS, false)?;
+    println!("  with barriers: {ratio:.2} (target: at most 3)");
+    Ok(())
+}
+
+fn checked(cpu: &Device) -> Result<()> {
+    let finds_races = std::env::var_os("OCLGRIND_DATA_RACES").is_some_and(|value| value == "1");
+    let Some(oclgrind) = peer(&["Oclgrind"])?.filter(|_| finds_races) else {
+        println!("checked: skipped. It needs Oclgrind's ICD, and OCLGRIND_DATA_RACES=1");
+        return Ok(());
+    };
+    println!("checked: warpline, {oclgrind}, and the ratio of their times");
+    let all = [&WITHOUT_BARRIERS[..], &WITH_BARRIERS].concat();
+    let ratio = compare([&cpu.with_checks(true)?, &oclgrind], &all, true)?;
+    println!("  {:.0} times as fast (target: at least 10)", 1.0 / ratio);
+    Ok(())
+}
+
+fn time_nbody(cpu: &Device) -> Result<f64> {
+    let mut run = Run::new(cpu, NBODY.0, 2 * NBODY.1)?;
+    Ok(interleave(5, [&mut || run.time()])?[0].median())
+}
+
+fn cores(cpu: &Device) -> Result<()> {
+    let count = cpu.summary().compute_units;
+    let on_two = || {
+        let program = std::env::current_exe().ok().filter(|_| count > 2)?;
+        // Neighbouring numbers are often two threads of one core.
+        let output = Command::new("taskset").args(["-c", "0,2"]).arg(program).arg(CHILD).output();
+        String::from_utf8(output.ok()?.stdout).ok()?.trim().parse::<f64>().ok()
+    };
+    let Some(two) = on_two() else {
+        println!("cores: skipped. It needs more than 2 cores, and `taskset`");
+        return Ok(());
+    };
+    let all = time_nbody(cpu)?;
+    println!("cores: nbody takes {:.1} ms on 2 and {:.1} ms on {count}", two * 1e3, all * 1e3);
+    println!("  {:.2} times as fast (target for 16: at least 6)", two / all);
+    Ok(())
+}
+
+fn compile(cpu: &Device) -> Result<()> {
+    let mut time = || {
+        // The comment makes each source new to the cache.
+        let source = Source::cuda(format!(
+            "__global__ void axpy(float a, const float* x, float* y, int n) {{ // {:?}
+                 int i = blockIdx.x * blockDim.x + threadIdx.x;
+                 if (i < n) y[i] += a * x[i];
+             }}",
+            SystemTime::now()
+        ));
+        seconds(|| Ok(cpu.compile(source)?.kernel("axpy").map(drop)?))
+    };
+    let seconds = interleave(7, [&mut time])?[0].median();
+    println!("compile: {seconds:.3} s for axpy, uncached (target: at most 0.3)");
+    Ok(())
+}
