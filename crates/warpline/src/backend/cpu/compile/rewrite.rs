@@ -62,20 +62,21 @@ pub(super) fn rewrite(
             "__device__" | "__constant__" => device(unit, start, index, checked),
             "__shared__" => shared(unit, start, index, &mut scope),
             "asm" | "__asm" | "__asm__" => inline_ptx(unit, index, &scope, &mut ptx)?,
-            "<" if unit.text(index + 1) == "<" && unit.text(index + 2) == "<" => {
-                if unit.text(index.wrapping_sub(1)) != "operator" {
-                    bail!(
-                        Compile,
-                        "{}: `<<<...>>>` launches a kernel from host code, which a source cannot \
-                         hold. Keep the kernels, and launch them from Rust",
-                        unit.place(index)
-                    );
-                }
-            }
+            "<" if is_launch(unit, index) => bail!(
+                Compile,
+                "{}: `<<<...>>>` launches a kernel from host code, which a source cannot hold. \
+                 Keep the kernels, and launch them from Rust",
+                unit.place(index)
+            ),
             _ => {}
         }
     }
     Ok(ptx)
+}
+
+fn is_launch(unit: &Unit<'_>, index: usize) -> bool {
+    [unit.text(index + 1), unit.text(index + 2)] == ["<"; 2]
+        && unit.text(index.wrapping_sub(1)) != "operator"
 }
 
 /// The tokens from `from` on that no brackets enclose, with each opening bracket.
