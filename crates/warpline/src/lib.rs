@@ -30,6 +30,7 @@ mod error;
 mod extent;
 mod fault;
 mod kernel;
+mod list;
 mod memory;
 pub mod opencl;
 mod process;

@@ -14,15 +14,22 @@ const ROUNDS: usize = 301;
 type Input = fn(usize) -> usize;
 
 pub fn run(device: &Device, report: &mut Report) -> Result<()> {
-    shape(device, report, "a chain", |kernel| kernel)?;
-    shape(device, report, "independent", |_| 0)
+    shape(device, report, "dependent", |kernel| kernel, false)?;
+    shape(device, report, "independent", |_| 0, false)?;
+    shape(device, report, "overlapping", |_| 0, true)
 }
 
-fn shape(device: &Device, report: &mut Report, name: &str, input: Input) -> Result<()> {
+fn shape(
+    device: &Device,
+    report: &mut Report,
+    name: &str,
+    input: Input,
+    overlap: bool,
+) -> Result<()> {
     let (stream, axpy) = (device.new_stream()?, kernel(device, "axpy")?);
     let mut buffers: Vec<DeviceBuffer<f32>> =
         (0..=KERNELS).map(|_| stream.zeros(LEN)).collect::<warpline::Result<_>>()?;
-    let graph = stream.record(|stream| {
+    let mut graph = stream.record(|stream| {
         (0..KERNELS).try_for_each(|index| {
             let (before, after) = buffers.split_at_mut(index + 1);
             // SAFETY: thread i touches element i alone, and both buffers have `LEN`.
@@ -35,6 +42,11 @@ fn shape(device: &Device, report: &mut Report, name: &str, input: Input) -> Resu
             }
         })
     })?;
+
+    // SAFETY: the kernel has no globals.
+    unsafe { graph.set_overlap(overlap) }?;
+    // The peer is a chain, so overlap is only shown beside it.
+    let target = |target| if overlap { Target::None } else { target };
 
     let bare = Bare::open(device)?;
     let (cuda, theirs, axpy) = (bare.cuda, bare.stream()?, bare.function(c"axpy")?);
@@ -64,14 +76,14 @@ fn shape(device: &Device, report: &mut Report, name: &str, input: Input) -> Resu
         &format!("replay of 100 kernels, {name}, to completion"),
         &ours,
         ("captured CUDA graph", &peer),
-        Target::Within(1.02),
+        target(Target::Within(1.02)),
     );
     let [ours, peer] = interleave(ROUNDS, [&mut || host(our_steps), &mut || host(their_steps)])?;
     report.add(
         &format!("replay of 100 kernels, {name}, host time"),
         &ours,
         ("captured CUDA graph", &peer),
-        Target::WithinOr(1.0, 1e-6),
+        target(Target::WithinOr(1.0, 1e-6)),
     );
     Ok(())
 }

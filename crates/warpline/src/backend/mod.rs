@@ -11,7 +11,7 @@
 //!   complete, and never in a forked child or during exit.
 
 mod command;
-mod cpu;
+pub(crate) mod cpu;
 mod cuda;
 pub(crate) mod cxx;
 pub(crate) mod finder;

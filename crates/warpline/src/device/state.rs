@@ -72,7 +72,8 @@ impl DeviceState {
         if let Some(position) = clean {
             return timelines.idle.swap_remove(position);
         }
-        let timeline = Timeline::new(timelines.all.len(), &*self.backend, &self.health);
+        let new_event = Box::new(|| self.backend.new_event(false));
+        let timeline = Timeline::new(timelines.all.len(), &self.health, new_event);
         timelines.all.push(timeline);
         timeline
     }

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use smallvec::SmallVec;
-
 use crate::Element;
+use crate::list::List;
 use crate::memory::{RustType, bytes_of};
 use crate::stream::Use;
 
@@ -83,9 +82,9 @@ pub(crate) enum Slot {
 /// ```
 #[derive(Default)]
 pub struct Arguments<'a> {
-    pub(crate) slots: SmallVec<[Slot; 32]>,
-    pub(crate) values: SmallVec<[u8; 512]>,
-    pub(crate) uses: SmallVec<[Use<'a>; 32]>,
+    pub(crate) slots: List<Slot, 32>,
+    pub(crate) values: List<u8, 512>,
+    pub(crate) uses: List<Use<'a>, 32>,
 }
 
 impl<'a> Arguments<'a> {
@@ -123,15 +122,7 @@ impl<'a> Arguments<'a> {
     pub(crate) fn push_bytes(&mut self, bytes: &[u8], of: Option<&'static RustType>) {
         let (start, len) = (self.values.len(), bytes.len());
         self.slots.push(Slot::Value { start, len, of });
-        if self.values.capacity() - start < len {
-            self.values.reserve(len);
-        }
-        // SAFETY: there is room for `len` more bytes. `extend_from_slice` would call `memmove`
-        // twice for each number.
-        unsafe {
-            std::ptr::copy_nonoverlapping(bytes.as_ptr(), self.values.as_mut_ptr().add(start), len);
-            self.values.set_len(start + len);
-        }
+        self.values.extend_from_slice(bytes);
     }
 
     #[inline]

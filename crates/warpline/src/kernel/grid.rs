@@ -71,8 +71,23 @@ impl Grid {
     }
 
     /// Chooses what was left open, and checks the result.
-    #[inline]
+    #[inline(always)]
     pub(super) fn resolve(&self, device: &DeviceSummary, kernel: &FunctionLimits) -> Result<Shape> {
+        // The usual grid is a row of blocks of the preferred size, which needs just one check.
+        let (width, block) = (self.count[0], kernel.preferred_block_threads);
+        if let (None, None, [1, 1]) =
+            (&self.block_size, &kernel.required_block_size, &self.count[1..])
+            && block.is_power_of_two()
+            && block <= width.min(kernel.max_block_threads).min(device.max_block_size[0])
+            && width <= device.max_grid_size[0].min(isize::MAX as usize)
+        {
+            return Ok(self.shaped([blocks_for(width, block), 1, 1], [block, 1, 1]));
+        }
+        self.resolve_any(device, kernel)
+    }
+
+    #[inline(never)]
+    fn resolve_any(&self, device: &DeviceSummary, kernel: &FunctionLimits) -> Result<Shape> {
         let threads = match self.block_size.or(kernel.required_block_size) {
             Some(size) => size,
             None => choose_block(self.count, device, kernel),
@@ -85,28 +100,22 @@ impl Grid {
         if !fits {
             return Err(bad_block(threads, total, device, kernel));
         }
-        let blocks = match self.covering {
-            true => [0, 1, 2].map(|axis| blocks_for(self.count[axis], threads[axis])),
-            false => self.count,
-        };
-        for axis in 0..3 {
-            if blocks[axis] > device.max_grid_size[axis]
-                || blocks[axis].checked_mul(threads[axis]).is_none()
-            {
-                return Err(bad_grid(
-                    blocks[axis],
-                    axis,
-                    device.max_grid_size[axis].min(usize::MAX / threads[axis]),
-                    device,
-                ));
+        let mut blocks = self.count;
+        for (axis, count) in blocks.iter_mut().enumerate() {
+            if self.covering {
+                *count = blocks_for(*count, threads[axis]);
+            }
+            if *count > device.max_grid_size[axis] || count.checked_mul(threads[axis]).is_none() {
+                let limit = device.max_grid_size[axis].min(usize::MAX / threads[axis]);
+                return Err(bad_grid(*count, axis, limit, device));
             }
         }
-        Ok(Shape {
-            blocks,
-            threads,
-            shared_bytes: self.shared_bytes,
-            cooperative: self.cooperative,
-        })
+        Ok(self.shaped(blocks, threads))
+    }
+
+    #[inline(always)]
+    fn shaped(&self, blocks: [usize; 3], threads: [usize; 3]) -> Shape {
+        Shape { blocks, threads, shared_bytes: self.shared_bytes, cooperative: self.cooperative }
     }
 }
 
@@ -124,8 +133,9 @@ fn blocks_for(threads: usize, block: usize) -> usize {
 /// they are needed, and what is left to x again.
 #[inline]
 fn choose_block(count: [usize; 3], device: &DeviceSummary, kernel: &FunctionLimits) -> [usize; 3] {
+    let most = kernel.preferred_block_threads.min(kernel.max_block_threads);
     let floor = |threads: usize| threads.max(1).ilog2();
-    let mut left = floor(kernel.preferred_block_threads.min(kernel.max_block_threads));
+    let mut left = floor(most);
     let mut powers = [0; 3];
     for (axis, most) in [(0, ROW_THREADS.ilog2()), (1, u32::MAX), (2, u32::MAX), (0, u32::MAX)] {
         let needed = usize::BITS - count[axis].saturating_sub(1).leading_zeros();
@@ -199,6 +209,6 @@ pub(crate) struct Shape {
 impl Shape {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.blocks.iter().any(|&count| count == 0)
+        self.blocks[0] == 0 || self.blocks[1] == 0 || self.blocks[2] == 0
     }
 }

@@ -65,7 +65,7 @@ impl Kernel {
         error.about(&self.signature().name)
     }
 
-    #[inline]
+    #[inline(always)]
     fn shape(&self, grid: &Grid) -> Result<Shape> {
         let shape = grid.resolve(self.module.device().summary(), &self.loaded.limits);
         let shape = shape.map_err(|error| self.named(error))?;
@@ -102,27 +102,38 @@ impl Kernel {
         Ok(())
     }
 
-    /// Checks the arguments, and makes a command of them.
-    #[inline]
-    pub(crate) fn bind<'a, 'm>(
-        &'a self,
-        shape: Shape,
-        arguments: &'a mut Arguments<'m>,
-    ) -> Result<(Operation<'a>, &'a [Use<'m>])> {
+    /// Checks the arguments, and hands the command to `then`.
+    #[inline(always)]
+    pub(crate) fn bind<R>(
+        &self,
+        shape: &Shape,
+        arguments: &mut Arguments<'_>,
+        then: impl FnOnce(&Operation<'_>, &[Use<'_>]) -> Result<R>,
+    ) -> Result<R> {
         let mut shared_bytes = shape.shared_bytes;
         if self.loaded.has_locals {
             shared_bytes = self.bind_locals(shared_bytes, arguments);
         }
-        let Arguments { slots, values, uses } = arguments;
-        let launch = CheckedLaunch {
+        let (slots, values, uses) = (&*arguments.slots, &*arguments.values, &*arguments.uses);
+        self.check(slots, uses)?;
+        self.check_shared(shared_bytes)?;
+        // It only borrows, so there is nothing to drop, and looking would cost time.
+        let launch = std::mem::ManuallyDrop::new(Operation::Launch(CheckedLaunch {
             kernel: Cow::Borrowed(self),
-            shape,
+            shape: *shape,
             slots: Cow::Borrowed(slots),
             values: Cow::Borrowed(values),
-        };
-        launch.check(uses)?;
-        self.check_shared(shared_bytes)?;
-        Ok((Operation::Launch(launch), uses))
+        }));
+        then(&launch, uses)
+    }
+
+    #[inline(always)]
+    fn check(&self, slots: &[Slot], uses: &[Use<'_>]) -> Result<()> {
+        let (device, loaded) = (self.module.device().state, &*self.loaded);
+        if check::is_plainly_right(device, &loaded.expected, slots, uses) {
+            return Ok(());
+        }
+        check::arguments(device, &loaded.signature, slots, uses)
     }
 
     /// Gives the grid's shared memory to a sole `__local` parameter that was left out, and returns
@@ -167,14 +178,9 @@ impl CheckedLaunch<'_> {
         }
     }
 
-    #[inline]
+    /// Checks other memory in the same places.
     pub fn check(&self, uses: &[Use<'_>]) -> Result<()> {
-        check::arguments(
-            self.kernel.module.device().state,
-            self.kernel.signature(),
-            &self.slots,
-            uses,
-        )
+        self.kernel.check(&self.slots, uses)
     }
 
     /// Whether a use is a parameter, and not just declared.
@@ -186,29 +192,26 @@ impl CheckedLaunch<'_> {
         self.slots.iter().any(|slot| matches!(slot, Slot::Address { address: 1.., .. }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lower<'s, 'a: 's>(
         &'a self,
         uses: &[Use<'_>],
         scratch: &'s mut Scratch<'a>,
     ) -> Launch<'s> {
         let mut passed = 0;
-        for slot in self.slots.iter() {
-            scratch.arguments.push(match *slot {
-                Slot::Value { start, len, .. } => {
-                    RawArgument::Value(&self.values[start..start + len])
+        let (slots, values) = (&*self.slots, &*self.values);
+        scratch.arguments.fill_with(slots.len(), |index| match slots[index] {
+            Slot::Value { start, len, .. } => RawArgument::Value(&values[start..][..len]),
+            Slot::Memory { index, .. } => {
+                passed += 1;
+                RawArgument::Memory {
+                    region: uses[index].span.region(),
+                    writable: uses[index].writes,
                 }
-                Slot::Memory { index, .. } => {
-                    passed += 1;
-                    RawArgument::Memory {
-                        region: uses[index].span.region(),
-                        writable: uses[index].writes,
-                    }
-                }
-                Slot::Address { address, .. } => RawArgument::Address(address),
-                Slot::Local { bytes } => RawArgument::Local(bytes),
-            });
-        }
+            }
+            Slot::Address { address, .. } => RawArgument::Address(address),
+            Slot::Local { bytes } => RawArgument::Local(bytes),
+        });
         if passed < uses.len() {
             let extra = uses.iter().enumerate().filter(|(index, _)| !self.passes(*index));
             scratch.extra.extend(extra.map(|(_, used)| (used.span.region(), used.writes)));
@@ -256,8 +259,15 @@ impl Stream {
             let (name, device) = (&kernel.signature().name, self.device());
             bail!(WrongDevice, "{name}: the kernel is on {owner}, but the stream is on {device}");
         }
-        let (operation, uses) = kernel.bind(kernel.shape(grid)?, arguments)?;
-        // SAFETY: the command has been checked, and the caller answers for the kernel's code.
-        unsafe { self.submit(operation, uses, Fencing::None) }.map_err(|error| kernel.named(error))
+        kernel.bind(
+            &kernel.shape(grid)?,
+            arguments,
+            #[inline(always)]
+            |operation, uses| {
+                // SAFETY: the command has been checked, and the caller answers for the kernel's code.
+                unsafe { self.submit(operation, uses, Fencing::None) }
+                    .map_err(|error| kernel.named(error))
+            },
+        )
     }
 }

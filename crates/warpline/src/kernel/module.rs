@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::cache;
+use super::check::Expected;
 use crate::backend::{Binary, Entry, Function, FunctionLimits, Program};
 use crate::error::{Result, bail};
 use crate::memory::{Block, Lease};
@@ -56,6 +57,7 @@ pub(super) struct LoadedKernel {
     pub function: Box<dyn Function>,
     pub signature: Signature,
     pub limits: FunctionLimits,
+    pub expected: Vec<Expected>,
     pub has_locals: bool,
 }
 
@@ -147,6 +149,12 @@ impl Module {
                 limits: function.limits(),
                 function,
                 signature: entry.signature.clone(),
+                expected: entry
+                    .signature
+                    .parameters
+                    .iter()
+                    .map(|parameter| Expected::of(&parameter.kind))
+                    .collect(),
                 has_locals,
             };
             Ok(loaded.kernels[index].insert(Arc::new(kernel)).clone())

@@ -67,7 +67,7 @@ impl Stream {
             pattern[..width].copy_from_slice(&value[..width]);
             // SAFETY: the span is this device's, and a whole number of aligned patterns.
             return unsafe {
-                self.submit(Operation::Fill { pattern, width }, &[Use::writing(to)], Fencing::None)
+                self.submit(&Operation::Fill { pattern, width }, &[Use::writing(to)], Fencing::None)
             };
         }
         let seed = value.repeat(to.bytes.min(FILL_SEED_BYTES).div_ceil(value.len()));
@@ -109,7 +109,7 @@ impl Stream {
     pub(super) fn copy_span(&self, from: Span<'_>, to: Span<'_>, fencing: Fencing) -> Result<()> {
         debug_assert!(from.bytes == to.bytes && !from.overlaps(&to));
         // SAFETY: a copy touches just its two spans.
-        unsafe { self.submit(Operation::Copy, &[Use::reading(from), Use::writing(to)], fencing) }
+        unsafe { self.submit(&Operation::Copy, &[Use::reading(from), Use::writing(to)], fencing) }
     }
 
     fn relay(&self, from: Span<'_>, to: Span<'_>) -> Result<()> {

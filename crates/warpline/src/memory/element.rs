@@ -86,11 +86,24 @@ impl<T: Element, const N: usize> KernelParameters for [T; N] {
     }
 }
 
+/// A number type and a total size, in one word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Numbers(u64);
+
+impl Numbers {
+    const NONE: Self = Self(0);
+
+    pub const fn new(scalar: Scalar, size: usize) -> Self {
+        Self((size as u64) << 8 | (scalar as u64 + 1))
+    }
+}
+
 /// A Rust type as a launch checks and names it.
 pub(crate) struct RustType {
     pub size: usize,
     pub align: usize,
     pub scalar: Option<Scalar>,
+    pub numbers: Numbers,
     full_name: fn() -> &'static str,
 }
 
@@ -102,6 +115,10 @@ impl RustType {
             size: size_of::<T>(),
             align: align_of::<T>(),
             scalar,
+            numbers: match scalar {
+                Some(scalar) => Numbers::new(scalar, size_of::<T>()),
+                None => Numbers::NONE,
+            },
             full_name: std::any::type_name::<T>,
         }
     }

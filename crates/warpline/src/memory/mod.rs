@@ -11,13 +11,14 @@ mod pool;
 mod slice;
 mod span;
 mod staging;
+mod streaming;
 mod transfer;
 mod view;
 
 pub(crate) use block::{Block, Lease};
 pub use buffer::{DeviceBox, DeviceBuffer, PinnedBuffer};
 pub use element::Element;
-pub(crate) use element::{RustType, byte_len, bytes_of};
+pub(crate) use element::{Numbers, RustType, byte_len, bytes_of};
 pub(crate) use guard::Hold;
 pub use guard::{ReadGuard, WriteGuard};
 pub use pitched::Pitch;

@@ -140,7 +140,7 @@ impl Stream {
         // SAFETY: the shape fits both spans, which are disjoint and this device's.
         unsafe {
             self.submit(
-                Operation::CopyPitched(shape),
+                &Operation::CopyPitched(shape),
                 &[Use::reading(from), Use::writing(to)],
                 Fencing::None,
             )

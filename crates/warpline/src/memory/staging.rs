@@ -37,9 +37,10 @@ impl Split {
         static CORES: OnceLock<usize> = OnceLock::new();
         let cores =
             *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let threads = (bytes / tune("PER_THREAD", 2 * MIB)).clamp(1, cores.min(tune("THREADS", 8)));
+        let threads =
+            (bytes / tune("PER_THREAD", MIB / 2)).clamp(1, cores.min(tune("THREADS", 12)));
         // Powers of two, so that transfers of all sizes share a few slots.
-        let slot_bytes = (bytes / threads / 4)
+        let slot_bytes = (bytes / threads / tune("PIECES", 4))
             .next_power_of_two()
             .clamp(tune("MIN_SLOT", 256 * KIB), tune("MAX_SLOT", 2 * MIB));
         Self { threads, slot_bytes: slot_bytes.min(bytes.next_power_of_two().max(4 * KIB)) }
@@ -60,19 +61,7 @@ impl Split {
                 }
             }
         };
-        if self.threads == 1 {
-            worker();
-        } else {
-            std::thread::scope(|scope| {
-                for _ in 1..self.threads {
-                    // If a thread cannot start, the others do its share.
-                    let _ = std::thread::Builder::new()
-                        .name("warpline-copy".to_owned())
-                        .spawn_scoped(scope, worker);
-                }
-                worker();
-            });
-        }
+        crate::backend::cpu::workers::share(self.threads, &worker);
         pieces.lock().as_ref().map(drop).map_err(Clone::clone)
     }
 }
@@ -105,44 +94,24 @@ pub(super) fn upload(stream: &Stream, bytes: &[u8], to: Span<'_>) -> Result<()> 
     if split.threads > 1 {
         stream.live("upload")?.timeline.latest().check_not_own_task()?;
     }
+    let mode = if bytes.len() > 64 * KIB { tune("UP_NT", 2) } else { 0 };
     let fencing = if bytes.len() > split.slot_bytes { Fencing::After } else { Fencing::None };
     split.run(bytes.chunks(split.slot_bytes).zip(to.chunks::<u8>(split.slot_bytes)?), |next| {
         let mut slots = Slots::new(stream, &split);
         for (turn, (bytes, to)) in std::iter::from_fn(next).enumerate() {
             let slot = slots.get(turn, bytes.len())?;
-            copy_bytes(bytes, &mut WriteGuard::<u8>::discarding(slot)?);
+            let mut guard = WriteGuard::<u8>::discarding(slot)?;
+            // SAFETY: only initialised bytes are copied.
+            super::streaming::copy(
+                bytes,
+                unsafe { super::transfer::output_bytes(&mut guard) },
+                mode,
+            );
+            drop(guard);
             stream.copy_span(slot, to, fencing)?;
         }
         Ok(())
     })
-}
-
-fn copy_bytes(from: &[u8], to: &mut [u8]) {
-    // SAFETY: both are valid for the length.
-    unsafe {
-        copy_raw(from.as_ptr(), to.as_mut_ptr(), from.len().min(to.len()), tune("UP_NT", 0) == 1)
-    }
-}
-
-unsafe fn copy_raw(from: *const u8, to: *mut u8, len: usize, streaming: bool) {
-    use std::arch::x86_64::*;
-    unsafe {
-        if !streaming || len < 4096 {
-            return std::ptr::copy_nonoverlapping(from, to, len);
-        }
-        let head = to.align_offset(64);
-        std::ptr::copy_nonoverlapping(from, to, head);
-        let body = (len - head) & !63;
-        for offset in (head..head + body).step_by(16) {
-            _mm_stream_si128(to.add(offset).cast(), _mm_loadu_si128(from.add(offset).cast()));
-        }
-        _mm_sfence();
-        std::ptr::copy_nonoverlapping(
-            from.add(head + body),
-            to.add(head + body),
-            len - head - body,
-        );
-    }
 }
 
 /// Writes all of `room`, unless it returns an error.
@@ -153,13 +122,11 @@ pub(super) fn download(
 ) -> Result<()> {
     stream.live("download")?.timeline.latest().check_not_own_task()?;
     let split = Split::new(room.len());
+    let mode = if room.len() >= tune("DOWN_NT_FROM", 32 * MIB) { tune("DOWN_NT", 2) } else { 0 };
     let drain = |slot: Span<'_>, room: &mut [MaybeUninit<u8>]| {
-        let bytes = crate::DeviceView::<u8>::new(slot).read()?;
-        // SAFETY: the slot was cut to the size of the room, and the two are different memory.
-        unsafe {
-            copy_raw(bytes.as_ptr(), room.as_mut_ptr().cast(), room.len(), tune("DOWN_NT", 0) == 1)
-        };
-        Ok(())
+        crate::DeviceView::<u8>::new(slot)
+            .read()
+            .map(|bytes| super::streaming::copy(&bytes, room, mode))
     };
     if room.len() <= split.slot_bytes {
         let mut slots = Slots::new(stream, &split);
@@ -168,7 +135,17 @@ pub(super) fn download(
         stream.synchronize()?;
         return drain(slot, room);
     }
-    split.run(from.chunks::<u8>(split.slot_bytes)?.zip(room.chunks_mut(split.slot_bytes)), |next| {
+    // Pieces start where huge pages do, or two threads would fault in, and zero, the same one.
+    let head = if split.slot_bytes == 2 * MIB {
+        room.as_ptr().align_offset(2 * MIB).min(room.len())
+    } else {
+        0
+    };
+    let (from, room) = (from.split_at::<u8>(head)?, room.split_at_mut(head));
+    let pieces =
+        from.0.chunks::<u8>(split.slot_bytes)?.chain(from.1.chunks::<u8>(split.slot_bytes)?);
+    let rooms = room.0.chunks_mut(split.slot_bytes).chain(room.1.chunks_mut(split.slot_bytes));
+    split.run(pieces.zip(rooms), |next| {
         let mut slots = Slots::new(stream, &split);
         let mut in_flight: Option<&mut [MaybeUninit<u8>]> = None;
         for turn in 0.. {

@@ -134,7 +134,7 @@ impl Stream {
         }
         let live = self.live("upload")?;
         let direct = match device.memory_model.discrete {
-            true => live.is_idle() && bytes.len() <= staging::tune("UP_DIRECT", 64 << 10),
+            true => live.is_idle() && bytes.len() <= staging::tune("UP_DIRECT", 1 << 20),
             false => live.is_idle() || bytes.len() > SHARED_STAGING_LIMIT,
         };
         if !direct {
@@ -153,7 +153,7 @@ impl Stream {
         if room.is_empty() {
             return self.synchronize();
         }
-        if self.state().memory_model.discrete && room.len() > staging::tune("DOWN_DIRECT", 0) {
+        if self.state().memory_model.discrete {
             return staging::download(self, from, room);
         }
         let command = Command::Copy {

@@ -4,12 +4,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::ordering::Attempt;
 use crate::backend::{Command, RawArgument, Region};
 use crate::error::Result;
 use crate::kernel::CheckedLaunch;
+use crate::list::List;
 use crate::memory::{PitchedShape, Span};
 
 /// A range that a command reads or writes.
@@ -31,7 +30,7 @@ impl<'a> Use<'a> {
     }
 
     /// Declares all of `uses` to the ordering.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn declare(uses: &[Self], attempt: &mut Attempt<'_>) -> Result<()> {
         for &Use { span, writes } in uses {
             if let Some(block) = span.block.filter(|_| span.bytes > 0) {
@@ -69,8 +68,8 @@ pub(crate) enum Operation<'a> {
 /// Room for the lists that a lowered launch points to.
 #[derive(Default)]
 pub(crate) struct Scratch<'a> {
-    pub arguments: SmallVec<[RawArgument<'a>; 32]>,
-    pub extra: SmallVec<[(Region, bool); 4]>,
+    pub arguments: List<RawArgument<'a>, 32>,
+    pub extra: List<(Region, bool), 4>,
 }
 
 impl Operation<'_> {
@@ -93,7 +92,7 @@ impl Operation<'_> {
     }
 
     /// Whether there is nothing for a driver to do.
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self, uses: &[Use<'_>]) -> bool {
         match self {
             Self::Launch(launch) => launch.shape.is_empty(),
@@ -103,7 +102,7 @@ impl Operation<'_> {
     }
 
     /// The command in a back end's terms.
-    #[inline]
+    #[inline(always)]
     pub fn lower<'s, 'a: 's>(
         &'a self,
         uses: &[Use<'_>],

@@ -143,10 +143,10 @@ impl Stream {
     ///
     /// # Safety
     /// The uses belong to this device and fit the operation, which touches nothing else.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn submit(
         &self,
-        operation: Operation<'_>,
+        operation: &Operation<'_>,
         uses: &[Use<'_>],
         fencing: Fencing,
     ) -> Result<()> {
@@ -163,6 +163,7 @@ impl Stream {
         ordering::submit(
             timeline,
             fencing,
+            #[inline(always)]
             |attempt| {
                 module.map_or(Ok(()), |module| module.declare_globals(attempt))?;
                 Use::declare(uses, attempt)

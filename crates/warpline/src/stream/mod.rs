@@ -5,6 +5,8 @@ mod event;
 mod graph;
 mod handle;
 mod host_task;
+#[cfg(test)]
+mod model;
 mod operands;
 mod ordering;
 mod raw;

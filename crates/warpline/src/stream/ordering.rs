@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::sync::{Mutex, MutexGuard};
+use super::sync::{MutexGuard, SpinLock};
 use super::timeline::{Lane, Mark, Marks, Timeline};
 use crate::backend::Queue;
 use crate::error::{Error, Result, error};
@@ -61,7 +61,7 @@ struct Stamp {
 }
 
 /// The pending uses of one allocation.
-pub(crate) struct Tracker(Mutex<Uses>);
+pub(crate) struct Tracker(SpinLock<Uses>);
 
 #[derive(Default)]
 struct Uses {
@@ -102,6 +102,28 @@ impl Uses {
             .iter()
             .filter(|stamp| stamp.access.conflicts_with(access))
             .map(|stamp| stamp.mark)
+    }
+
+    /// The usual case, kept short: the stream used this very range in the same way before, and
+    /// has nothing to wait for. Its stamp then just gets the new number.
+    #[inline(always)]
+    fn renew(&mut self, access: Access, attempt: &Attempt<'_>) -> bool {
+        if self.claimed.is_some()
+            || self.crossing > 0
+            || !self.guards.is_empty()
+            || !attempt.blockers.is_empty()
+        {
+            return false;
+        }
+        let mut own = None;
+        for stamp in self.stamps.iter_mut() {
+            if stamp.mark.is_on(attempt.mark.timeline) {
+                own = own.or((stamp.access == access).then_some(stamp));
+            } else if stamp.access.conflicts_with(&access) && !attempt.follows(stamp.mark) {
+                return false;
+            }
+        }
+        own.map(|own| own.mark.number = attempt.mark.number).is_some()
     }
 
     /// Adds a stamp whose stream has waited for everything that conflicts with it.
@@ -164,7 +186,7 @@ fn guarded(&Access { start, end, writes }: &Access) -> Error {
 
 impl Tracker {
     pub fn new() -> Self {
-        Self(Mutex::new(Uses::default()))
+        Self(SpinLock::new(Uses::default()))
     }
 
     /// All work that may still use the allocation.
@@ -225,7 +247,7 @@ impl Tracker {
 /// While nobody else uses an allocation, its stamps from the last full replay stand for the
 /// claim's current number. Anyone else who comes to it first writes that number into the stamps
 /// and lists the allocation as *lapsed*, and the next replay treats just those in full.
-pub(crate) struct Claim(Mutex<ClaimState>);
+pub(crate) struct Claim(SpinLock<ClaimState>);
 
 struct ClaimState {
     number: u64,
@@ -241,7 +263,7 @@ struct Claimed {
 impl Claim {
     /// A claim for replays on one stream, on `count` allocations that it does not hold yet.
     pub fn new(count: usize) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(ClaimState { number: 0, lapsed: (0..count).collect() })))
+        Arc::new(Self(SpinLock::new(ClaimState { number: 0, lapsed: (0..count).collect() })))
     }
 }
 
@@ -255,17 +277,22 @@ pub(crate) struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    /// Makes the submission wait for `mark`, and says whether that needs a driver call.
+    /// Whether the submission comes after `mark` with no further wait.
     #[inline]
-    pub fn after(&mut self, mark: Mark) -> bool {
-        let settled = mark.is_on(self.mark.timeline)
+    fn follows(&self, mark: Mark) -> bool {
+        mark.is_on(self.mark.timeline)
             || self.waited.get(mark.stream()).is_some_and(|&waited| waited >= mark.number)
             // A failure travels to other streams through `waited`, so it must be noted there.
-            || (mark.is_known_complete() && !mark.timeline.health().has_failures());
-        if !settled {
+            || (mark.is_known_complete() && !mark.timeline.health().has_failures())
+    }
+
+    /// Makes the submission wait for `mark`, and says whether that needs a driver call.
+    pub fn after(&mut self, mark: Mark) -> bool {
+        let blocks = !self.follows(mark);
+        if blocks {
             self.block_on(mark);
         }
-        !settled
+        blocks
     }
 
     #[inline(never)]
@@ -277,9 +304,10 @@ impl Attempt<'_> {
     }
 
     /// Declares that the submission uses a range.
-    #[inline]
+    #[inline(always)]
     pub fn uses(&mut self, tracker: &Tracker, access: Access) -> Result<()> {
-        self.stamp(&mut tracker.0.lock(), &[access]).map(drop)
+        let uses = &mut *tracker.0.lock();
+        if uses.renew(access, self) { Ok(()) } else { self.stamp(uses, &[access]).map(drop) }
     }
 
     /// Declares that the submission uses all of a claim's allocations, which `allocation` gives.
@@ -312,7 +340,7 @@ impl Attempt<'_> {
         result
     }
 
-    #[inline]
+    #[inline(never)]
     fn stamp(&mut self, uses: &mut Uses, accesses: &[Access]) -> Result<bool> {
         uses.settle();
         for access in accesses {
@@ -348,7 +376,7 @@ pub(crate) enum Fencing {
 ///
 /// An attempt that is abandoned, or whose `enqueue` fails, remains as an empty submission. Its
 /// stamps are still true, as the stream had waited for all that they replaced.
-#[inline]
+#[inline(always)]
 pub(crate) fn submit(
     timeline: &'static Timeline,
     fencing: Fencing,

@@ -142,7 +142,7 @@ impl Stream {
             Sink::Recording(recording) => {
                 let device = self.state();
                 let captured = device.health.call(|| device.backend.capture(&mut run))?;
-                recording.push(device, Operation::Captured(captured.into()), &uses)?;
+                recording.push(device, &Operation::Captured(captured.into()), &uses)?;
             }
         }
         result.ok_or_else(|| error!(Driver, "the back end did not run the call"))

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 use smallvec::SmallVec;
 
 use super::sync::{AtomicU64, Mutex, MutexGuard};
-use crate::backend::{Backend, Event, Queue};
+use crate::backend::{Event, Queue};
 use crate::device::Health;
 use crate::error::{Result, bail, error};
 
@@ -25,10 +25,12 @@ thread_local! {
     static IN_HOST_TASK: Cell<Option<Mark>> = const { Cell::new(None) };
 }
 
+type EventMaker = Box<dyn Fn() -> Result<Box<dyn Event>> + Send + Sync>;
+
 pub(crate) struct Timeline {
     index: usize,
-    backend: &'static dyn Backend,
     health: &'static Health,
+    new_event: EventMaker,
     /// A lower bound. Other streams read it on each submission, so it has its own cache line.
     completed: Padded<AtomicU64>,
     /// A copy of the lane's number, for those who must not wait for the lane.
@@ -76,15 +78,11 @@ pub(crate) struct Fence {
 }
 
 impl Timeline {
-    pub fn new(
-        index: usize,
-        backend: &'static dyn Backend,
-        health: &'static Health,
-    ) -> &'static Self {
+    pub fn new(index: usize, health: &'static Health, new_event: EventMaker) -> &'static Self {
         Box::leak(Box::new(Self {
             index,
-            backend,
             health,
+            new_event,
             completed: Padded(AtomicU64::new(0)),
             submitted: AtomicU64::new(0),
             lane: Mutex::new(Lane::default()),
@@ -146,7 +144,7 @@ impl Timeline {
         }
         let mut fence = match self.spare_fence()? {
             Some(fence) => fence,
-            None => Arc::new(Fence { number: 0, event: self.backend.new_event(false)? }),
+            None => Arc::new(Fence { number: 0, event: (self.new_event)()? }),
         };
         let Some(fresh) = Arc::get_mut(&mut fence) else { bail!(Busy, "a fence is still in use") };
         lane.queue()?.record(&mut *fresh.event)?;

@@ -156,6 +156,7 @@ fn new_arguments_are_checked_and_apply_to_later_replays() {
                 ErrorKind::InvalidArgument,
                 &["argument 2"],
             );
+            graph.set_overlap(true)?;
             graph.set_arguments(0, (&one, &mut a, 10u32, 1))?;
             stream.replay(&graph)?;
             assert!(!graph.to_dot().contains("->"));

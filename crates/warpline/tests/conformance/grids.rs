@@ -106,11 +106,11 @@ fn launch_bounds_limit_a_block_and_the_chosen_size() {
 fn shared_memory_past_48_kib_needs_no_opting_in() {
     let text = "__global__ void reverse(unsigned* values, int n) {
         __shared__ unsigned bias[32];
-        extern __shared__ unsigned all[];
+        extern __shared__ unsigned tile[];
         if (threadIdx.x < 32) bias[threadIdx.x] = 7;
-        for (int i = threadIdx.x; i < n; i += blockDim.x) all[i] = values[i];
+        for (int i = threadIdx.x; i < n; i += blockDim.x) tile[i] = values[i];
         __syncthreads();
-        for (int i = threadIdx.x; i < n; i += blockDim.x) values[i] = all[n - 1 - i] + bias[i % 32];
+        for (int i = threadIdx.x; i < n; i += blockDim.x) values[i] = tile[n - 1 - i] + bias[i % 32];
     }";
     let roomy = |device: &warpline::Device| {
         runs_cuda_source(device) && device.summary().max_shared_bytes > 97 << 10

@@ -165,7 +165,9 @@ fn act(
             4..=7 => stream.host_task((), |()| std::thread::sleep(Duration::from_micros(700)))?,
             8..=10 => {
                 let program = Program::random(&mut random, 5);
-                let graph = stream.record(|stream| program.submit(stream, a, b))?;
+                let mut graph = stream.record(|stream| program.submit(stream, a, b))?;
+                // SAFETY: the kernel has no globals.
+                unsafe { graph.set_overlap(random.below(3) > 0) }?;
                 *recorded = Some((graph, program, [a.generation, b.generation]));
             }
             11..=20 => {

@@ -17,7 +17,7 @@ mod progress;
 mod queue;
 mod run;
 mod task;
-mod workers;
+pub(crate) mod workers;
 
 use std::sync::Arc;
 

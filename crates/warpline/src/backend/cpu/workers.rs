@@ -22,7 +22,7 @@ static OFFERS: Mutex<Vec<Offer>> = Mutex::new(Vec::new());
 static POSTED: Progress = Progress::new();
 
 /// Runs `work` on this thread, and on up to `workers - 1` idle others at the same time.
-pub(super) fn share(workers: usize, work: Work<'_>) {
+pub(crate) fn share(workers: usize, work: Work<'_>) {
     static STARTED: Once = Once::new();
     if workers <= 1 {
         return work();

@@ -38,11 +38,13 @@ impl CudaDevice {
         // SAFETY: the memory is new, and is freed only if nobody else gets to see it.
         unsafe {
             let address: CUdeviceptr = query!(driver, cuMemAlloc_v2(_, bytes))?;
-            call!(driver, cuMemsetD8Async(address, 0, bytes, queue.stream.0))
+            let zeroed = call!(driver, cuMemsetD8Async(address, 0, bytes, queue.stream.0));
+            let free = |driver: &Driver| {
+                queue.synchronize().and_then(|()| call!(driver, cuMemFree_v2(address)))
+            };
+            zeroed
                 .and_then(|()| queue.synchronize())
-                .inspect_err(|_| {
-                    self.context.release(|driver| call!(driver, cuMemFree_v2(address)))
-                })?;
+                .inspect_err(|_| self.context.release(free))?;
             Ok(RawMemory { address, ..RawMemory::default() })
         }
     }

@@ -3,13 +3,12 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use smallvec::SmallVec;
-
 use super::driver::{Driver, call};
 use super::program::CudaFunction;
 use super::sys::{CUDA_KERNEL_NODE_PARAMS, CUstream};
 use crate::backend::{Launch, RawArgument, downcast};
-use crate::error::{Result, bail};
+use crate::error::Result;
+use crate::list::List;
 
 /// Gives `call` the launch as the driver describes it. The parameter list lives only that long.
 #[inline]
@@ -21,26 +20,21 @@ pub(super) fn describe<R>(
     let function = downcast::<CudaFunction>(launch.function)?;
     function.allow_shared(driver, launch.shared_bytes)?;
 
-    // With room for every argument, pushing never moves the addresses that are pointed at.
-    let mut addresses = SmallVec::<[u64; 32]>::with_capacity(launch.arguments.len());
-    let first_address = addresses.as_mut_ptr();
-    let mut pointers = SmallVec::<[*mut c_void; 32]>::new();
-    for (index, argument) in launch.arguments.iter().enumerate() {
-        let address = match argument {
-            RawArgument::Value(bytes) => {
-                pointers.push(bytes.as_ptr().cast_mut().cast());
-                continue;
-            }
-            RawArgument::Memory { region, .. } => region.address().unwrap_or(0),
+    let arguments = launch.arguments;
+    let (mut addresses, mut pointers) =
+        (List::<u64, 32>::default(), List::<*const c_void, 32>::default());
+    // The driver takes a pointer to each parameter, so addresses need a place to lie.
+    let mut places = addresses.room(arguments.len()).iter_mut();
+    pointers.fill_with(arguments.len(), |index| {
+        let address = match &arguments[index] {
+            RawArgument::Value(bytes) => return bytes.as_ptr().cast(),
+            RawArgument::Memory { region, .. } => region.memory.address + region.offset as u64,
             RawArgument::Address(address) => *address,
-            RawArgument::Local(_) => bail!(Unsupported, "CUDA has no `__local` parameters"),
+            // No CUDA signature has such a parameter.
+            RawArgument::Local(_) => 0,
         };
-        // SAFETY: the index is below the capacity.
-        unsafe {
-            first_address.add(index).write(address);
-            pointers.push(first_address.add(index).cast());
-        }
-    }
+        places.next().map_or(ptr::null(), |place| ptr::from_ref(place.write(address)).cast())
+    });
 
     // The device's limits, which the launch is within, are themselves 32-bit numbers.
     let ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]) = (launch.blocks, launch.threads);
@@ -53,7 +47,7 @@ pub(super) fn describe<R>(
         blockDimY: block_y as u32,
         blockDimZ: block_z as u32,
         sharedMemBytes: launch.shared_bytes as u32,
-        kernelParams: pointers.as_mut_ptr(),
+        kernelParams: pointers.as_ptr().cast_mut().cast(),
         extra: ptr::null_mut(),
         kern: ptr::null_mut(),
         ctx: ptr::null_mut(),

@@ -9,7 +9,12 @@ use crate::stream::{Access, Use};
 /// node thereby keeps its place in the recorded order.
 const UNTRACKED: usize = 0;
 
-/// For each node, the earlier ones that it waits for, in descending order.
+/// Each node waits for the one before it.
+pub(super) fn chain(len: usize) -> Vec<Vec<usize>> {
+    (0..len).map(|index| index.checked_sub(1).into_iter().collect()).collect()
+}
+
+/// For each node, the earlier ones that it must wait for, in descending order.
 pub(super) fn derive(nodes: &[&Node]) -> Vec<Vec<usize>> {
     let mut live: HashMap<usize, Vec<(Access, usize)>> = HashMap::new();
     // Bit k says that the node follows the one k + 1 places before it.

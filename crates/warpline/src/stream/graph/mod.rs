@@ -20,8 +20,9 @@ use plan::Plan;
 
 /// Recorded work that can be replayed on any stream of its device at the cost of about one launch.
 ///
-/// Commands that share no memory may run at the same time. A graph keeps its buffers, its kernels
-/// and copies of the host data that it uploads, so all of those may be dropped.
+/// Its commands run in the recorded order, unless [`set_overlap`](Self::set_overlap) frees them. A
+/// graph keeps its buffers, its kernels and copies of the host data that it uploads, so all of
+/// those may be dropped.
 ///
 /// A graph holds the buffers that it was given, not the variables: swapping two variables while
 /// recording does not swap anything at replay. Record a ping-pong loop with an even number of
@@ -120,8 +121,9 @@ impl Graph {
         })?;
         let mut arguments = Arguments::new();
         parameters.add_to(&mut arguments);
-        let (operation, uses) = old.kernel.bind(old.shape, &mut arguments)?;
-        let node = Node::new(operation, uses);
+        let node = old
+            .kernel
+            .bind(&old.shape, &mut arguments, |operation, uses| Ok(Node::new(operation, uses)))?;
         self.change(vec![(index, node)])
     }
 
@@ -158,7 +160,26 @@ impl Graph {
         self.change(changes)
     }
 
-    /// The commands and their dependencies in Graphviz's DOT language.
+    /// Lets commands that share no memory run at the same time, on CUDA.
+    ///
+    /// That pays where kernels are too small to fill the device, or can hide a copy. But the driver
+    /// then spends about a microsecond of host time on each command of a replay, where a plain chain
+    /// takes two in all.
+    ///
+    /// # Errors
+    /// If the driver refuses the graph, which is then unchanged.
+    ///
+    /// # Safety
+    /// No two commands race on a module's variable that [`Module::global`](crate::Module::global)
+    /// has not handed out. Only those that it has are ordered.
+    pub unsafe fn set_overlap(&mut self, overlap: bool) -> Result<()> {
+        self.device.health.check()?;
+        let plan = self.plan.get_mut();
+        let before = std::mem::replace(&mut plan.overlap, overlap);
+        plan.update(&self.nodes, &[]).inspect_err(|_| plan.overlap = before)
+    }
+
+    /// The commands, and the order that their memory needs, in Graphviz's DOT language.
     pub fn to_dot(&self) -> String {
         dot::render(&self.nodes)
     }

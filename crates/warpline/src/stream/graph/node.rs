@@ -26,14 +26,14 @@ struct Held {
 }
 
 impl Node {
-    pub fn new(operation: Operation<'_>, uses: &[Use<'_>]) -> Self {
+    pub fn new(operation: &Operation<'_>, uses: &[Use<'_>]) -> Self {
         let hold = |&Use { span, writes }: &Use<'_>| Held {
             block: span.block.cloned(),
             start: span.start,
             bytes: span.bytes,
             writes,
         };
-        Self { operation: operation.into_owned(), held: uses.iter().map(hold).collect() }
+        Self { operation: operation.clone().into_owned(), held: uses.iter().map(hold).collect() }
     }
 
     pub fn uses(&self) -> SmallVec<[Use<'_>; 8]> {
@@ -94,7 +94,7 @@ impl Node {
             }
             _ => {}
         }
-        Ok(Some(Self::new(self.operation.clone(), &after)))
+        Ok(Some(Self::new(&self.operation, &after)))
     }
 }
 
@@ -126,7 +126,7 @@ impl Recording {
     pub fn push(
         &self,
         device: &DeviceState,
-        operation: Operation<'_>,
+        operation: &Operation<'_>,
         uses: &[Use<'_>],
     ) -> Result<()> {
         device.health.check()?;

@@ -19,6 +19,8 @@ pub(super) struct Plan {
     device: &'static DeviceState,
     /// The nodes that are not empty. `edges` and the executable count in this list.
     active: Vec<usize>,
+    /// Whether the edges come from the ranges, or just chain the nodes.
+    pub overlap: bool,
     edges: Vec<Vec<usize>>,
     executable: Option<Box<dyn Executable>>,
     allocations: Vec<(Lease, Vec<Access>)>,
@@ -41,6 +43,7 @@ impl Plan {
         let mut plan = Self {
             device,
             active: (0..nodes.len()).filter(|&index| !nodes[index].is_empty()).collect(),
+            overlap: false,
             edges: Vec::new(),
             executable: None,
             allocations: Vec::new(),
@@ -62,7 +65,7 @@ impl Plan {
         let globals = self.globals_now();
         let was_current = self.globals.take().is_some();
         let active: Vec<&Node> = self.active.iter().map(|&index| &nodes[index]).collect();
-        let edges = edges::derive(&active);
+        let edges = if self.overlap { edges::derive(&active) } else { edges::chain(active.len()) };
         if !(was_current && edges == self.edges && self.patch(nodes, changed)) {
             let executable = build(self.device, &active, &edges)?;
             self.retire_executable();
