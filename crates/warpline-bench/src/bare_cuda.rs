@@ -72,8 +72,18 @@ function_table! { Cuda:
         function: Handle, x: u32, y: u32, z: u32, a: u32, b: u32, c: u32, shared: u32,
         stream: Handle, parameters: *const *const c_void, extra: usize
     );
+    cuLaunchKernelEx(config: *const LaunchConfig, function: Handle, parameters: *const *const c_void, extra: usize);
     cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
     cuGraphLaunch(executable: Handle, stream: Handle);
+}
+
+/// A `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    grid_block_shared: [u32; 7],
+    stream: Handle,
+    attributes: usize,
+    attribute_count: u32,
 }
 
 /// Gives what a function stores through its first parameter.
@@ -129,10 +139,8 @@ impl Bare {
     /// A non-blocking stream, as warpline's are.
     pub fn stream(&self) -> Result<BareStream> {
         // SAFETY: the context is current.
-        Ok(BareStream {
-            cuda: self.cuda,
-            handle: made(|out| unsafe { self.cuda.cuStreamCreate(out, 1) })?,
-        })
+        let handle = made(|out| unsafe { self.cuda.cuStreamCreate(out, 1) })?;
+        Ok(BareStream { cuda: self.cuda, handle })
     }
 
     /// An event without timing.
@@ -171,7 +179,14 @@ impl BareStream {
     /// # Safety
     /// Both arrays hold `n` elements.
     #[inline]
-    pub unsafe fn launch(
+    pub unsafe fn launch(&self, function: Handle, arguments: (f32, u64, u64, i32)) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_through::<false>(function, arguments) }
+    }
+
+    /// As `launch`, through `cuLaunchKernelEx` if `EX`.
+    #[inline]
+    pub unsafe fn launch_through<const EX: bool>(
         &self,
         function: Handle,
         (a, x, y, n): (f32, u64, u64, i32),
@@ -182,22 +197,31 @@ impl BareStream {
             (&raw const y).cast(),
             (&raw const n).cast(),
         ];
-        let blocks = (n as u32).div_ceil(256);
+        let (blocks, stream) = ((n as u32).div_ceil(256), self.handle);
+        let config = LaunchConfig {
+            grid_block_shared: [blocks, 1, 1, 256, 1, 1, 0],
+            stream,
+            attributes: 0,
+            attribute_count: 0,
+        };
         // SAFETY: the caller's promise.
         unsafe {
-            self.cuda.cuLaunchKernel(
-                function,
-                blocks,
-                1,
-                1,
-                256,
-                1,
-                1,
-                0,
-                self.handle,
-                parameters.as_ptr(),
-                0,
-            )
+            match EX {
+                true => self.cuda.cuLaunchKernelEx(&config, function, parameters.as_ptr(), 0),
+                false => self.cuda.cuLaunchKernel(
+                    function,
+                    blocks,
+                    1,
+                    1,
+                    256,
+                    1,
+                    1,
+                    0,
+                    stream,
+                    parameters.as_ptr(),
+                    0,
+                ),
+            }
         }
     }
 }

@@ -53,7 +53,7 @@ fn run(options: &Options) -> Result<()> {
             .collect::<warpline::Result<_>>()?,
     };
     if !devices.iter().any(|device| matches!(device.id(), DeviceId::Cuda(_))) {
-        println!("There is no CUDA device, so the rows against its driver are left out.");
+        println!("No CUDA device is in use, so the rows against its driver are left out.");
     }
     let mut report = Report::default();
     for device in &devices {

@@ -57,7 +57,3 @@ pub use memory::{
 pub use stream::{Completion, Event, Graph, Operand, Operands, RawStream, RawView, Stream};
 #[cfg(feature = "derive")]
 pub use warpline_derive::Element;
-
-#[doc(hidden)]
-pub static TUNING: std::sync::RwLock<Vec<(&'static str, usize)>> =
-    std::sync::RwLock::new(Vec::new());

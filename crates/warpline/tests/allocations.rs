@@ -36,7 +36,11 @@ fn allocations(work: impl FnOnce() -> Result<()>) -> Result<usize> {
 
 #[test]
 fn a_warm_launch_and_a_pooled_buffer_take_no_heap_allocation() {
-    assert_eq!(allocations(|| Ok(std::hint::black_box(vec![1u8])).map(drop)).unwrap(), 1);
+    let boxing = || {
+        std::hint::black_box(Box::new(1u8));
+        Ok(())
+    };
+    assert_eq!(allocations(boxing).unwrap(), 1);
     let source =
         "__global__ void axpy(float a, __global const float* x, __global float* y, int n) {
         if (threadIdx.x < n) y[threadIdx.x] += a * x[threadIdx.x];

@@ -46,14 +46,18 @@ fn peer(device: &Device) -> Result<(Contestant<'static>, &'static str, Target)> 
         let run = move || burst(|a| bare.launch(a), || bare.synchronize());
         return Ok((Box::new(run), "`clSetKernelArg` + enqueue", Target::Within(1.10)));
     }
+    Ok((bare_cuda::<false>(device)?, "`cuLaunchKernel`", Target::Within(1.03)))
+}
+
+fn bare_cuda<const EX: bool>(device: &Device) -> Result<Contestant<'static>> {
     let bare = Bare::open(device)?;
     let (stream, axpy, x, y) =
         (bare.stream()?, bare.function(c"axpy")?, bare.alloc(4 * LEN)?, bare.alloc(4 * LEN)?);
-    // SAFETY: both arrays hold `LEN` elements.
-    let run = move || {
-        burst(|a| unsafe { stream.launch(axpy, (a, x, y, LEN as i32)) }, || stream.synchronize())
-    };
-    Ok((Box::new(run), "`cuLaunchKernel`", Target::Within(1.03)))
+    Ok(Box::new(move || {
+        // SAFETY: both arrays hold `LEN` elements.
+        let launch = |a| unsafe { stream.launch_through::<EX>(axpy, (a, x, y, LEN as i32)) };
+        burst(launch, || stream.synchronize())
+    }))
 }
 
 pub fn single(device: &Device, report: &mut Report) -> Result<()> {
@@ -74,6 +78,9 @@ pub fn single(device: &Device, report: &mut Report) -> Result<()> {
     report.add("launch, input from another stream", &ours_crossed, (name, &theirs), target);
 
     if let DeviceId::Cuda(ordinal) = device.id() {
+        let [ours, theirs] = interleave(ROUNDS, [&mut plain, &mut *bare_cuda::<true>(device)?])?;
+        report.add("launch", &ours, ("`cuLaunchKernelEx`", &theirs), Target::None);
+
         let context = CudaContext::new(ordinal)?;
         let (theirs, function) =
             (context.new_stream()?, context.load_module(ptx()?)?.load_function("axpy")?);
@@ -173,8 +180,8 @@ pub fn threads(device: &Device, report: &mut Report) -> Result<()> {
         theirs.push((bare.alloc(4 * LEN)?, bare.stream()?, None));
     }
     let mut our_race = || {
-        // SAFETY: thread i touches element i alone, and each stream writes its own buffer.
         let time = race(&mut ours, |(y, stream), a| {
+            // SAFETY: thread i touches element i alone, and each stream writes its own buffer.
             Ok(unsafe { stream.launch(&axpy, Grid::covering(LEN), (a, &x, y, LEN as i32)) }?)
         });
         device.synchronize()?;

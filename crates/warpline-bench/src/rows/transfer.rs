@@ -44,8 +44,8 @@ impl Sides {
     }
 
     fn bare_up(bare: &Bare, stream: &BareStream, address: u64, host: &[u8]) -> Result<f64> {
-        // SAFETY: the device's side is at least as long, and the wait ends the borrow.
         seconds(|| {
+            // SAFETY: the device's side is at least as long, and the wait ends the borrow.
             unsafe {
                 bare.cuda.cuMemcpyHtoDAsync_v2(address, host.as_ptr(), host.len(), stream.handle)
             }
@@ -74,7 +74,7 @@ impl Sides {
         let bytes = host.len();
         let size = match bytes {
             ..1024 => format!("{bytes} B"),
-            ..MIB => format!("{} KiB", bytes >> 10),
+            1024..MIB => format!("{} KiB", bytes >> 10),
             _ => format!("{} MiB", bytes / MIB),
         };
         let [ours, theirs] = interleave(

@@ -42,6 +42,8 @@ struct Job {
 struct Inbox {
     jobs: Vec<Job>,
     started: bool,
+    /// A job has come since the thread last looked, even if `reclaim` has taken it in.
+    news: bool,
 }
 
 pub(crate) struct Service {
@@ -96,6 +98,7 @@ impl Service {
         }
         let mut inbox = self.inbox.lock();
         inbox.jobs.push(job);
+        inbox.news = true;
         if !inbox.started {
             // Without a thread the job stays queued, and the next one tries again.
             let thread = std::thread::Builder::new().name(self.name.to_owned());
@@ -108,10 +111,14 @@ impl Service {
         let mut backoff = Backoff::new();
         while let Some(idle) = process::before_exit(|| self.round()) {
             let inbox = self.inbox.lock();
-            let pause = if idle { Duration::from_secs(1) } else { backoff.next() };
-            let (inbox, _) = (self.arrival.wait_timeout_while(inbox, pause, |i| i.jobs.is_empty()))
-                .unwrap_or_else(PoisonError::into_inner);
-            if !inbox.jobs.is_empty() {
+            let quiet = |inbox: &mut Inbox| !inbox.news;
+            let mut inbox = if idle {
+                self.arrival.wait_while(inbox, quiet).unwrap_or_else(PoisonError::into_inner)
+            } else {
+                let waited = self.arrival.wait_timeout_while(inbox, backoff.next(), quiet);
+                waited.unwrap_or_else(PoisonError::into_inner).0
+            };
+            if std::mem::take(&mut inbox.news) {
                 backoff = Backoff::new();
             }
         }

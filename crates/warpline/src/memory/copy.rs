@@ -71,7 +71,8 @@ impl Stream {
             };
         }
         let seed = value.repeat(to.bytes.min(FILL_SEED_BYTES).div_ceil(value.len()));
-        self.upload_span(&seed, to.part(0..seed.len()))?;
+        let seed = self.device().copy_to_pinned(&seed)?;
+        self.copy_span(seed.span(), to.part(0..seed.len()), Fencing::None)?;
         let mut done = seed.len();
         while done < to.bytes {
             let step = done.min(to.bytes - done);

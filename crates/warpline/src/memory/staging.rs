@@ -9,22 +9,22 @@ use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
 use super::span::Span;
+use super::streaming;
 use crate::error::Result;
 use crate::stream::Fencing;
 use crate::sync::Mutex;
-use crate::{PinnedBuffer, Stream, WriteGuard};
+use crate::{PinnedBuffer, ReadGuard, Stream, WriteGuard};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
-pub(super) fn tune(name: &'static str, default: usize) -> usize {
-    crate::TUNING
-        .read()
-        .unwrap()
-        .iter()
-        .find(|(key, _)| *key == name)
-        .map_or(default, |(_, value)| *value)
-}
+const HUGE_PAGE: usize = 2 * MIB;
+
+/// More threads only get in each other's way, in the driver and on the bus.
+const MAX_THREADS: usize = 14;
+/// Each piece costs a few driver calls, which smaller ones do not earn back.
+const MIN_SLOT_BYTES: usize = 256 * KIB;
+const MAX_SLOT_BYTES: usize = HUGE_PAGE;
 
 /// How a transfer is cut up.
 struct Split {
@@ -37,12 +37,12 @@ impl Split {
         static CORES: OnceLock<usize> = OnceLock::new();
         let cores =
             *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let threads =
-            (bytes / tune("PER_THREAD", MIB / 2)).clamp(1, cores.min(tune("THREADS", 12)));
+        // Up to four threads pay from two small slots each, and further ones from a large slot each.
+        let wanted = (bytes / (2 * MIN_SLOT_BYTES)).min(4).max(bytes / MAX_SLOT_BYTES);
+        let threads = wanted.clamp(1, cores.min(MAX_THREADS));
         // Powers of two, so that transfers of all sizes share a few slots.
-        let slot_bytes = (bytes / threads / tune("PIECES", 4))
-            .next_power_of_two()
-            .clamp(tune("MIN_SLOT", 256 * KIB), tune("MAX_SLOT", 2 * MIB));
+        let slot_bytes =
+            (bytes / threads / 2).next_power_of_two().clamp(MIN_SLOT_BYTES, MAX_SLOT_BYTES);
         Self { threads, slot_bytes: slot_bytes.min(bytes.next_power_of_two().max(4 * KIB)) }
     }
 
@@ -94,20 +94,12 @@ pub(super) fn upload(stream: &Stream, bytes: &[u8], to: Span<'_>) -> Result<()> 
     if split.threads > 1 {
         stream.live("upload")?.timeline.latest().check_not_own_task()?;
     }
-    let mode = if bytes.len() > 64 * KIB { tune("UP_NT", 2) } else { 0 };
     let fencing = if bytes.len() > split.slot_bytes { Fencing::After } else { Fencing::None };
     split.run(bytes.chunks(split.slot_bytes).zip(to.chunks::<u8>(split.slot_bytes)?), |next| {
         let mut slots = Slots::new(stream, &split);
         for (turn, (bytes, to)) in std::iter::from_fn(next).enumerate() {
             let slot = slots.get(turn, bytes.len())?;
-            let mut guard = WriteGuard::<u8>::discarding(slot)?;
-            // SAFETY: only initialised bytes are copied.
-            super::streaming::copy(
-                bytes,
-                unsafe { super::transfer::output_bytes(&mut guard) },
-                mode,
-            );
-            drop(guard);
+            streaming::copy(bytes, &mut WriteGuard::<u8>::discarding(slot)?);
             stream.copy_span(slot, to, fencing)?;
         }
         Ok(())
@@ -122,11 +114,11 @@ pub(super) fn download(
 ) -> Result<()> {
     stream.live("download")?.timeline.latest().check_not_own_task()?;
     let split = Split::new(room.len());
-    let mode = if room.len() >= tune("DOWN_NT_FROM", 32 * MIB) { tune("DOWN_NT", 2) } else { 0 };
     let drain = |slot: Span<'_>, room: &mut [MaybeUninit<u8>]| {
-        crate::DeviceView::<u8>::new(slot)
-            .read()
-            .map(|bytes| super::streaming::copy(&bytes, room, mode))
+        let bytes = ReadGuard::<u8>::new(slot)?;
+        // SAFETY: the slot was cut to the size of the room, and the two are different memory.
+        unsafe { bytes.as_ptr().copy_to_nonoverlapping(room.as_mut_ptr().cast(), room.len()) };
+        Ok(())
     };
     if room.len() <= split.slot_bytes {
         let mut slots = Slots::new(stream, &split);
@@ -136,10 +128,9 @@ pub(super) fn download(
         return drain(slot, room);
     }
     // Pieces start where huge pages do, or two threads would fault in, and zero, the same one.
-    let head = if split.slot_bytes == 2 * MIB {
-        room.as_ptr().align_offset(2 * MIB).min(room.len())
-    } else {
-        0
+    let head = match split.slot_bytes {
+        HUGE_PAGE => room.as_ptr().align_offset(HUGE_PAGE).min(room.len()),
+        _ => 0,
     };
     let (from, room) = (from.split_at::<u8>(head)?, room.split_at_mut(head));
     let pieces =
@@ -165,7 +156,6 @@ pub(super) fn download(
 
 /// Asks for huge pages behind a large new vector, whose page faults would cost more than the copy.
 pub(super) fn prefer_huge_pages(room: &mut [MaybeUninit<u8>]) {
-    const HUGE_PAGE: usize = 2 * MIB;
     let skipped = room.as_ptr().align_offset(HUGE_PAGE);
     let bytes = room.len().saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if bytes > 0 {

@@ -1,43 +1,45 @@
-use std::mem::MaybeUninit;
-pub(super) fn copy(from: &[u8], to: &mut [MaybeUninit<u8>], mode: usize) {
+//! Copying into memory that the device, and not this core, reads next.
+//!
+//! Stores that bypass the cache need not read the destination first, and leave the data where the
+//! bus finds it soonest.
+
+/// Below this the data fits the first caches, and the plain copy wins.
+const MIN_BYTES: usize = 128 << 10;
+
+/// Copies between slices of the same length.
+pub(super) fn copy(from: &[u8], to: &mut [u8]) {
+    let streamed = if from.len() >= MIN_BYTES { stream_lines(from, to) } else { 0 };
+    to[streamed..].copy_from_slice(&from[streamed..]);
+}
+
+/// Copies a leading part, and returns its length.
+#[cfg(target_arch = "x86_64")]
+fn stream_lines(from: &[u8], to: &mut [u8]) -> usize {
     use std::arch::x86_64::*;
-    let len = from.len().min(to.len());
-    let (from, to) = (from.as_ptr(), to.as_mut_ptr().cast::<u8>());
-    // SAFETY: both have `len` bytes.
+
+    const LINE: usize = 64;
+    /// The processor's own prefetching stops at the end of each page.
+    const AHEAD: usize = 4096;
+    if to.as_ptr().align_offset(LINE) != 0 {
+        return 0;
+    }
+    let ((from, _), (to, _)) = (from.as_chunks::<LINE>(), to.as_chunks_mut::<LINE>());
+    // SAFETY: each access lies within its line, and the destination's lines are aligned. A prefetch
+    // may name any address. The fence orders the stores before any later access.
     unsafe {
-        if mode == 0 || len < 65536 {
-            return std::ptr::copy_nonoverlapping(from, to, len);
-        }
-        let head = to.align_offset(64);
-        std::ptr::copy_nonoverlapping(from, to, head);
-        let line = |at: usize| {
-            let v = [0, 16, 32, 48].map(|o| _mm_loadu_si128(from.add(at + o).cast()));
-            for (i, v) in v.into_iter().enumerate() {
-                _mm_stream_si128(to.add(at + 16 * i).cast(), v);
-            }
-        };
-        let pages = match mode {
-            2 | 5 => 4,
-            4 => 8,
-            _ => 1,
-        };
-        let body = (len - head) / (pages * 4096) * (pages * 4096);
-        for group in (head..head + body).step_by(pages * 4096) {
-            for offset in (0..4096).step_by(64) {
-                for page in 0..pages {
-                    let at = group + page * 4096 + offset;
-                    if mode == 3 || mode == 5 {
-                        _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(at + pages * 4096).cast());
-                    }
-                    line(at);
-                }
+        for (from, to) in from.iter().zip(to.iter_mut()) {
+            _mm_prefetch::<_MM_HINT_T1>(from.as_ptr().wrapping_add(AHEAD).cast());
+            let (from, to) = (from.as_ptr().cast::<__m128i>(), to.as_mut_ptr().cast::<__m128i>());
+            for part in 0..LINE / size_of::<__m128i>() {
+                _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part)));
             }
         }
         _mm_sfence();
-        std::ptr::copy_nonoverlapping(
-            from.add(head + body),
-            to.add(head + body),
-            len - head - body,
-        );
     }
+    from.len().min(to.len()) * LINE
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn stream_lines(_from: &[u8], _to: &mut [u8]) -> usize {
+    0
 }

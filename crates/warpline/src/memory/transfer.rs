@@ -12,6 +12,9 @@ use crate::error::{Result, error};
 use crate::stream::{Fencing, Use};
 use crate::{DeviceBuffer, DeviceSlice, DeviceSliceMut, Stream};
 
+/// Up to this size, a GPU's driver uploads ordinary memory to an idle stream sooner than staging can.
+const DIRECT_UPLOAD_LIMIT: usize = 512 << 10;
+
 /// Where the device shares the host's memory, an upload behind other work is copied aside up to
 /// this size, so that the caller need not wait. Beyond it the second copy costs too much.
 const SHARED_STAGING_LIMIT: usize = 1 << 20;
@@ -19,15 +22,6 @@ const SHARED_STAGING_LIMIT: usize = 1 << 20;
 /// Ordinary host memory as one side of a copy.
 pub(super) fn host_region(first: *const u8, bytes: usize) -> Region {
     Region { memory: RawMemory { host: first as usize, ..RawMemory::default() }, offset: 0, bytes }
-}
-
-/// The same memory as bytes that may be overwritten with any others.
-///
-/// # Safety
-/// Only initialised bytes are written to the result.
-pub(super) unsafe fn output_bytes<T: Element>(values: &mut [T]) -> &mut [MaybeUninit<u8>] {
-    // SAFETY: any initialised bytes make a valid element.
-    unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) }
 }
 
 impl Stream {
@@ -97,8 +91,10 @@ impl Stream {
     ) -> Result<()> {
         let from = from.as_view().span();
         check_lengths("download", from.len::<T>(), values.len())?;
-        // SAFETY: a download writes device memory's bytes, which are initialised.
-        self.download_span(from, unsafe { output_bytes(values) })
+        // SAFETY: a download writes only initialised bytes, and any of those make valid elements.
+        let room =
+            unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), from.bytes) };
+        self.download_span(from, room)
     }
 
     /// Replaces the contents of `values`.
@@ -134,7 +130,7 @@ impl Stream {
         }
         let live = self.live("upload")?;
         let direct = match device.memory_model.discrete {
-            true => live.is_idle() && bytes.len() <= staging::tune("UP_DIRECT", 1 << 20),
+            true => live.is_idle() && bytes.len() <= DIRECT_UPLOAD_LIMIT,
             false => live.is_idle() || bytes.len() > SHARED_STAGING_LIMIT,
         };
         if !direct {

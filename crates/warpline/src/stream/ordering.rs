@@ -28,7 +28,7 @@ const MAX_STAMPS: usize = 16;
 
 /// For this many uses after it was last waited for, an allocation gets a fence right after each.
 /// A fence recorded only on demand would also cover whatever its stream has enqueued since.
-const CROSSING_USES: u8 = 8;
+const CROSSING_USES: u8 = 4;
 
 /// A range of bytes in one allocation, and whether it is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

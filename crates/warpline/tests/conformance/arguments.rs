@@ -344,7 +344,7 @@ fn eight_threads_launch_one_kernel_without_a_mix_up() {
     on_each_device(|device| {
         let (shared_stream, zeros) = (device.new_stream()?, device.new_stream()?.zeros::<u32>(3)?);
         let work = |thread: u32| -> Result<()> {
-            let stream = if thread % 2 == 0 { device.new_stream()? } else { shared_stream.clone() };
+            let stream = if thread < 4 { device.new_stream()? } else { shared_stream.clone() };
             let mut to = stream.zeros::<u32>(3)?;
             (0..50).try_for_each(|step| mix_in(&stream, &zeros, &mut to, thread * 100 + step))?;
             let expected = (0..50).fold(0, |to, step| mixed(0, to, thread * 100 + step));

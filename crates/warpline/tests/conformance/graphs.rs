@@ -102,7 +102,8 @@ fn what_cannot_be_recorded_is_an_error_and_the_stream_stays_usable() {
     on_each_device(|device| {
         let stream = device.new_stream()?;
         let (mut buffer, event) = (stream.upload(&[1u8])?, stream.event()?);
-        let calls: [(&str, &dyn Fn(&Stream) -> Result<()>); 6] = [
+        type Call<'a> = &'a dyn Fn(&Stream) -> Result<()>;
+        let calls: [(&str, Call); 6] = [
             ("download", &|stream| stream.download(&buffer).map(drop)),
             ("synchronize", &|stream| stream.synchronize()),
             ("event", &|stream| stream.event().map(drop)),

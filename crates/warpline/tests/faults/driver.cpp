@@ -44,6 +44,7 @@ struct State {
 State& state = *new State;
 thread_local Handle current = 0;
 constexpr Handle CONTEXT = 1;
+constexpr int FATAL = 700;  // Once it is given, every call gives it.
 
 [[noreturn]] void die(const std::string& reason) {
     std::fprintf(stderr, "stand-in: %s\n", reason.c_str());
@@ -128,6 +129,7 @@ int add(Handle* node, Handle graph, Step step) {
     return 0;
 }
 
+struct LaunchConfig { unsigned sizes[7]; Handle stream; };
 struct KernelNode { Handle function; unsigned sizes[7]; void** parameters; };
 struct FillNode { Handle to; size_t pitch; uint32_t value, width; size_t count; };
 struct CopySide { size_t corner[4]; int type; Handle host, device, array, reserved; size_t pitch, height; };
@@ -143,6 +145,7 @@ struct CopyNode { CopySide from, to; size_t bytes; };
             std::fflush(stdout);                               \
             return state.status;                               \
         }                                                      \
+        if (state.status == FATAL && state.calls > state.fail_at) return FATAL; \
         __VA_ARGS__;                                           \
     }
 #define CALL(name, parameters, ...) \
@@ -201,8 +204,8 @@ CALL(cuModuleLoadDataEx, (Handle* out, void*, unsigned, void*, void*), return ma
 CALL(cuModuleUnload, (Handle module), return destroy(module, "module"))
 CALL(cuModuleGetFunction, (Handle* out, Handle module, const char*), get(*out = module, "module"); return 0)
 CALL(cuFuncGetAttribute, (int* out, int key, Handle), *out = key == 0 ? 1024 : 0; return 0)
-CALL(cuLaunchKernel, (Handle function, int, int, int, int, int, int, int, Handle stream, void** parameters, void**),
-     return push(stream, axpy(function, parameters)))
+CALL(cuLaunchKernelEx, (LaunchConfig* config, Handle function, void** parameters, void**),
+     return push(config->stream, axpy(function, parameters)))
 
 CALL(cuGraphCreate, (Handle* out, unsigned), return make(out, "graph"))
 CALL(cuGraphDestroy, (Handle graph), return destroy(graph, "graph"))

@@ -134,7 +134,7 @@ fn each_driver_call_may_fail() {
         for name in [
             "cuInit",
             "cuMemAlloc_v2",
-            "cuLaunchKernel",
+            "cuLaunchKernelEx",
             "cuGraphLaunch",
             "cuStreamWaitValue32_v2",
             "cuMemFree_v2",
@@ -158,8 +158,9 @@ fn after_a_fatal_status_every_call_names_it() {
         refused(device.alloc_pinned::<u8>(1), ErrorKind::DeviceFault, &[&first.to_string()]);
         return;
     }
-    // Calls before any background thread has started, which could meet the status instead.
-    with_stand_in(child(&|| ()), |run| (50..70).for_each(|call| assert!(run(call, 700).is_some())));
+    with_stand_in(child(&|| ()), |run| {
+        (50..350).step_by(13).for_each(|call| assert!(run(call, 700).is_some()))
+    });
 }
 
 #[test]

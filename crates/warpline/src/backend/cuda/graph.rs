@@ -8,7 +8,7 @@ use super::driver::{Driver, Handle, call, query};
 use super::queue::CudaQueue;
 use super::sys::{
     CUDA_MEMCPY3D, CUgraph, CUgraph_st, CUgraphExec_st, CUgraphNode, CUgraphNode_st,
-    CUkernelNodeAttrID, CUkernelNodeAttrValue, CUstreamCaptureMode,
+    CUstreamCaptureMode,
 };
 use super::{launch, transfer};
 use crate::backend::{Command, Executable, GraphNode, Pitched, RawQueue, Region, downcast};
@@ -117,10 +117,11 @@ unsafe fn add(
             Command::Launch(launch) => launch::describe(driver, &launch, |kernel| {
                 let node = query!(driver, cuGraphAddKernelNode_v2(_, graph, after, count, kernel))?;
                 if launch.cooperative {
-                    let mut value = CUkernelNodeAttrValue::default();
-                    value.cooperative = 1;
-                    let attribute = CUkernelNodeAttrID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
-                    call!(driver, cuGraphKernelNodeSetAttribute(node, attribute, &value))?;
+                    let attribute = launch::cooperative();
+                    call!(
+                        driver,
+                        cuGraphKernelNodeSetAttribute(node, attribute.id, &attribute.value)
+                    )?;
                 }
                 Ok(node)
             }),

@@ -5,7 +5,9 @@ use std::ptr;
 
 use super::driver::{Driver, call};
 use super::program::CudaFunction;
-use super::sys::{CUDA_KERNEL_NODE_PARAMS, CUstream};
+use super::sys::{
+    CUDA_KERNEL_NODE_PARAMS, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUstream,
+};
 use crate::backend::{Launch, RawArgument, downcast};
 use crate::error::Result;
 use crate::list::List;
@@ -58,25 +60,32 @@ pub(super) fn describe<R>(
 /// As `Queue::enqueue`, with the stream's context current.
 #[inline]
 pub(super) unsafe fn enqueue(driver: &Driver, stream: CUstream, launch: &Launch<'_>) -> Result<()> {
-    describe(driver, launch, |p| {
-        let (x, y, z, a, b, c) =
-            (p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY, p.blockDimZ);
-        let (function, shared, parameters) = (p.func, p.sharedMemBytes, p.kernelParams);
+    describe(driver, launch, |kernel| {
+        let mut cooperative = launch.cooperative.then(cooperative);
+        let config = CUlaunchConfig {
+            gridDimX: kernel.gridDimX,
+            gridDimY: kernel.gridDimY,
+            gridDimZ: kernel.gridDimZ,
+            blockDimX: kernel.blockDimX,
+            blockDimY: kernel.blockDimY,
+            blockDimZ: kernel.blockDimZ,
+            sharedMemBytes: kernel.sharedMemBytes,
+            hStream: stream,
+            attrs: cooperative.as_mut().map_or(ptr::null_mut(), ptr::from_mut),
+            numAttrs: launch.cooperative.into(),
+        };
         // SAFETY: the caller's promise. The driver copies the parameters before it returns.
         unsafe {
-            if launch.cooperative {
-                call!(
-                    driver,
-                    cuLaunchCooperativeKernel(
-                        function, x, y, z, a, b, c, shared, stream, parameters
-                    )
-                )
-            } else {
-                call!(
-                    driver,
-                    cuLaunchKernel(function, x, y, z, a, b, c, shared, stream, parameters, p.extra)
-                )
-            }
+            call!(driver, cuLaunchKernelEx(&config, kernel.func, kernel.kernelParams, kernel.extra))
         }
     })
+}
+
+/// The attribute that runs all of a launch's blocks at once.
+#[cold]
+pub(super) fn cooperative() -> CUlaunchAttribute {
+    let id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+    let mut attribute = CUlaunchAttribute { id, ..CUlaunchAttribute::default() };
+    attribute.value.cooperative = 1;
+    attribute
 }

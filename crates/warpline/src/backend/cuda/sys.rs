@@ -754,6 +754,47 @@ impl Default for CUlaunchAttributeValue_union {
     }
 }
 pub type CUlaunchAttributeValue = CUlaunchAttributeValue_union;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUlaunchAttribute_st {
+    pub id: CUlaunchAttributeID,
+    pub pad: [::std::os::raw::c_char; 4usize],
+    pub value: CUlaunchAttributeValue,
+}
+impl Default for CUlaunchAttribute_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUlaunchAttribute = CUlaunchAttribute_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUlaunchConfig_st {
+    pub gridDimX: ::std::os::raw::c_uint,
+    pub gridDimY: ::std::os::raw::c_uint,
+    pub gridDimZ: ::std::os::raw::c_uint,
+    pub blockDimX: ::std::os::raw::c_uint,
+    pub blockDimY: ::std::os::raw::c_uint,
+    pub blockDimZ: ::std::os::raw::c_uint,
+    pub sharedMemBytes: ::std::os::raw::c_uint,
+    pub hStream: CUstream,
+    pub attrs: *mut CUlaunchAttribute,
+    pub numAttrs: ::std::os::raw::c_uint,
+}
+impl Default for CUlaunchConfig_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUlaunchConfig = CUlaunchConfig_st;
 pub use self::CUlaunchAttributeID as CUkernelNodeAttrID;
 pub type CUkernelNodeAttrValue_v1 = CUlaunchAttributeValue;
 pub type CUkernelNodeAttrValue = CUkernelNodeAttrValue_v1;
@@ -1288,17 +1329,10 @@ pub struct Functions {
         unsafe extern "C" fn(hEvent: CUevent, hStream: CUstream) -> CUresult,
         ::libloading::Error,
     >,
-    pub cuLaunchKernel: Result<
+    pub cuLaunchKernelEx: Result<
         unsafe extern "C" fn(
+            config: *const CUlaunchConfig,
             f: CUfunction,
-            gridDimX: ::std::os::raw::c_uint,
-            gridDimY: ::std::os::raw::c_uint,
-            gridDimZ: ::std::os::raw::c_uint,
-            blockDimX: ::std::os::raw::c_uint,
-            blockDimY: ::std::os::raw::c_uint,
-            blockDimZ: ::std::os::raw::c_uint,
-            sharedMemBytes: ::std::os::raw::c_uint,
-            hStream: CUstream,
             kernelParams: *mut *mut ::std::os::raw::c_void,
             extra: *mut *mut ::std::os::raw::c_void,
         ) -> CUresult,
@@ -1319,21 +1353,6 @@ pub struct Functions {
             addr: CUdeviceptr,
             value: cuuint32_t,
             flags: ::std::os::raw::c_uint,
-        ) -> CUresult,
-        ::libloading::Error,
-    >,
-    pub cuLaunchCooperativeKernel: Result<
-        unsafe extern "C" fn(
-            f: CUfunction,
-            gridDimX: ::std::os::raw::c_uint,
-            gridDimY: ::std::os::raw::c_uint,
-            gridDimZ: ::std::os::raw::c_uint,
-            blockDimX: ::std::os::raw::c_uint,
-            blockDimY: ::std::os::raw::c_uint,
-            blockDimZ: ::std::os::raw::c_uint,
-            sharedMemBytes: ::std::os::raw::c_uint,
-            hStream: CUstream,
-            kernelParams: *mut *mut ::std::os::raw::c_void,
         ) -> CUresult,
         ::libloading::Error,
     >,
@@ -1442,13 +1461,11 @@ impl Functions {
         let cuStreamSynchronize =
             unsafe { __library.get(b"cuStreamSynchronize\0") }.map(|sym| *sym);
         let cuEventRecord = unsafe { __library.get(b"cuEventRecord\0") }.map(|sym| *sym);
-        let cuLaunchKernel = unsafe { __library.get(b"cuLaunchKernel\0") }.map(|sym| *sym);
+        let cuLaunchKernelEx = unsafe { __library.get(b"cuLaunchKernelEx\0") }.map(|sym| *sym);
         let cuStreamWriteValue32_v2 =
             unsafe { __library.get(b"cuStreamWriteValue32_v2\0") }.map(|sym| *sym);
         let cuStreamWaitValue32_v2 =
             unsafe { __library.get(b"cuStreamWaitValue32_v2\0") }.map(|sym| *sym);
-        let cuLaunchCooperativeKernel =
-            unsafe { __library.get(b"cuLaunchCooperativeKernel\0") }.map(|sym| *sym);
         let cuStreamBeginCapture_v2 =
             unsafe { __library.get(b"cuStreamBeginCapture_v2\0") }.map(|sym| *sym);
         let cuStreamEndCapture = unsafe { __library.get(b"cuStreamEndCapture\0") }.map(|sym| *sym);
@@ -1517,10 +1534,9 @@ impl Functions {
             cuStreamWaitEvent,
             cuStreamSynchronize,
             cuEventRecord,
-            cuLaunchKernel,
+            cuLaunchKernelEx,
             cuStreamWriteValue32_v2,
             cuStreamWaitValue32_v2,
-            cuLaunchCooperativeKernel,
             cuStreamBeginCapture_v2,
             cuStreamEndCapture,
             cuGraphLaunch,
