@@ -139,7 +139,7 @@ fn tokens_that_only_look_like_casts_keep_their_meaning() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn without_a_compiler_the_error_says_what_to_install() {
     let test = || {
         let device = Device::open(DeviceId::Cpu).unwrap();

@@ -146,7 +146,7 @@ fn pointers_in_memory_stay_valid_and_are_checked_against_declared_memory() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn checking_takes_memory_for_the_bytes_touched_and_not_for_the_view() {
     let peak_kibibytes = || -> usize {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();

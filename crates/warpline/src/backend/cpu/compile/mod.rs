@@ -203,3 +203,31 @@ fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 pub(super) fn io_error(path: &Path, why: std::io::Error) -> Error {
     error!(Io, "the CPU device could not use {}: {why}", path.display())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn edits_keep_every_line_of_any_text_however_malformed() {
+        let words: Vec<_> = "( ) ( ) [ ] { } ; ; , = < > . -> :: * x T 1.5f 0 int float extern static \
+             const \"C\" \"add;\" R\"( ' \\ \n \n __global__ __device__ __shared__ __constant__ asm \
+             __launch_bounds__ static_cast typedef class if return namespace using é"
+            .split(' ')
+            .collect();
+        let lines = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte == b'\n').count();
+        let mut state = 1u64;
+        for round in 0..20_000 {
+            let mut text = String::from(";");
+            for _ in 0..round % 24 {
+                state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+                text.extend([" ", words[(state >> 33) as usize % words.len()]]);
+            }
+            let mut unit = Unit::read(text.as_bytes());
+            casts::saturate(&mut unit);
+            if rewrite::rewrite(&mut unit, "", false).is_ok() && !text.contains('\\') {
+                assert_eq!(lines(&unit.write()), lines(text.as_bytes()), "{text}");
+            }
+        }
+    }
+}
