@@ -13,6 +13,7 @@ use super::handle::{ContextHandle, MemoryHandle, ProgramHandle, QueueHandle};
 use super::lockstep::{LockstepEvent, LockstepQueue};
 use super::program::ClProgram;
 use super::queue::ClQueue;
+use super::slabs::Slab;
 use super::{compile, memory};
 use crate::backend::{
     Backend, Binary, CompileMode, Event, MemoryModel, Program, Queue, RawMemory, Reporter, Space,
@@ -28,6 +29,7 @@ pub(crate) struct Shared {
     pub service: QueueHandle,
     /// Where each pinned buffer is mapped, by handle.
     pub(super) mappings: Mutex<HashMap<usize, usize>>,
+    pub(super) slabs: Mutex<Vec<Slab>>,
     /// Which queue numbers are taken.
     pub(super) slots: Mutex<Vec<bool>>,
     /// The program that was compiled last and the hash of its image, which spares `load` a build.
@@ -79,6 +81,7 @@ impl ClDevice {
             facts,
             context,
             mappings: Mutex::default(),
+            slabs: Mutex::default(),
             slots: Mutex::default(),
             just_built: Mutex::default(),
         })))

@@ -10,11 +10,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use opencl_sys::*;
 
+use super::adapter::Driver;
 use super::chain::Target;
 use super::device::Shared;
 use super::driver::{call, create, invoke, lock};
 use super::handle::MemoryHandle;
-use super::transfer;
+use super::{slabs, transfer};
 use crate::backend::{RawMemory, Region, Space};
 use crate::error::{Error, Result, bail, error};
 
@@ -52,7 +53,7 @@ impl Drop for Allocation {
     }
 }
 
-fn buffer_memory(buffer: MemoryHandle) -> RawMemory {
+pub(super) fn buffer_memory(buffer: MemoryHandle) -> RawMemory {
     RawMemory { handle: ManuallyDrop::new(buffer).raw() as usize, ..RawMemory::default() }
 }
 
@@ -93,11 +94,14 @@ fn no_room(error: Error, bytes: usize, most: u64) -> Error {
 }
 
 fn device_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
-    let memory = if device.facts.svm {
-        shared_virtual_memory(device, 0, bytes)?
-    } else {
-        buffer_memory(device.new_buffer(CL_MEM_READ_WRITE, bytes)?)
-    };
+    let memory =
+        if device.facts.svm && device.facts.driver == Driver::Nvidia && bytes <= slabs::MAX_BYTES {
+            slabs::allocate(device, bytes)?
+        } else if device.facts.svm {
+            shared_virtual_memory(device, 0, bytes)?
+        } else {
+            buffer_memory(device.new_buffer(CL_MEM_READ_WRITE, bytes)?)
+        };
     let whole = Region { memory, offset: 0, bytes };
     // SAFETY: the block is ours, and is not freed before the fill is over.
     let filled =
@@ -112,7 +116,7 @@ fn device_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
 }
 
 /// An SVM block, and a buffer over it for the calls that take nothing else.
-fn shared_virtual_memory(
+pub(super) fn shared_virtual_memory(
     device: &Shared,
     flags: cl_svm_mem_flags,
     bytes: usize,
@@ -179,9 +183,11 @@ pub(super) unsafe fn free(device: &Shared, space: Space, memory: RawMemory) -> R
         device.finish_service()?;
     }
     drop(buffer);
-    if memory.address != 0 {
-        // SAFETY: the block is idle, and the buffer over it is gone.
-        unsafe { invoke!(clSVMFree(device.context.raw(), memory.address as *mut c_void)) }?;
+    // SAFETY: the block is idle, and the buffer over it is gone.
+    unsafe {
+        if memory.address != 0 && !slabs::release(device, memory.address)? {
+            invoke!(clSVMFree(device.context.raw(), memory.address as *mut c_void))?;
+        }
     }
     Ok(())
 }
