@@ -100,7 +100,7 @@ impl Toolchain {
         let groups = [
             options.standard,
             target,
-            "-pipe -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections",
+            "-pipe -fPIC -fsigned-char -fvisibility=hidden -ffunction-sections -fdata-sections",
             "-fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-asynchronous-unwind-tables",
             "-fno-stack-protector -U_FORTIFY_SOURCE -ftls-model=local-dynamic",
             // Kernels read memory through any type, and never look at errno or at exceptions.

@@ -56,34 +56,34 @@ __WARPLINE_EACH_LIBM_1(__WARPLINE_LIBM_1)
 __WARPLINE_EACH_LIBM_2(__WARPLINE_LIBM_2)
 
 // Results that come back through a pointer are stored here, where checked mode sees the store.
-#define __WARPLINE_MATHS(f, T)                                                           \
-    inline T fmin##f(T x, T y) { return __warpline::least(x, y); }                       \
-    inline T fmax##f(T x, T y) { return __warpline::greatest(x, y); }                    \
-    inline T fma##f(T x, T y, T z) { return __warpline::fused(x, y, z); }                \
-    inline T rsqrt##f(T x) { return 1 / sqrt(x); }                                       \
-    inline T ldexp##f(T x, int n) { return (T)__builtin_ldexp(x, n); }                   \
-    inline T scalbn##f(T x, int n) { return (T)__builtin_ldexp(x, n); }                  \
-    inline T scalbln##f(T x, long n) { return (T)__builtin_scalbln(x, n); }              \
-    inline T jn##f(int n, T x) { return n < 0 ? NAN : (T)__warpline_jn(n, x); }          \
-    inline T yn##f(int n, T x) { return n < 0 ? NAN : (T)__warpline_yn(n, x); }          \
-    inline int ilogb##f(T x) { return x != x ? -__INT_MAX__ - 1 : __builtin_ilogb(x); }  \
-    inline long lrint##f(T x) { return __warpline::saturate<long>(rint(x)); }            \
-    inline long lround##f(T x) { return __warpline::saturate<long>(round(x)); }          \
-    inline long long llrint##f(T x) { return lrint##f(x); }                              \
-    inline long long llround##f(T x) { return lround##f(x); }                            \
-    inline void sincos##f(T x, T* s, T* c) { *s = sin(x), *c = cos(x); }                 \
-    inline T frexp##f(T x, int* exponent) {                                              \
-        int e;                                                                           \
-        T fraction = (T)__builtin_frexp(x, &e);                                          \
-        return *exponent = e, fraction;                                                  \
-    }                                                                                    \
-    inline T modf##f(T x, T* whole) {                                                    \
-        return *whole = trunc(x), copysign(__builtin_isinf(x) ? T(0) : x - trunc(x), x); \
-    }                                                                                    \
-    inline T remquo##f(T x, T y, int* quotient) {                                        \
-        int q;                                                                           \
-        T rest = (T)__builtin_remquo(x, y, &q);                                          \
-        return *quotient = q, rest;                                                      \
+#define __WARPLINE_MATHS(f, T)                                                               \
+    inline T fmin##f(T x, T y) { return __warpline::least(x, y); }                           \
+    inline T fmax##f(T x, T y) { return __warpline::greatest(x, y); }                        \
+    inline T fma##f(T x, T y, T z) { return __warpline::fused(x, y, z); }                    \
+    inline T rsqrt##f(T x) { return 1 / sqrt(x); }                                           \
+    inline T ldexp##f(T x, int n) { return (T)__builtin_ldexp(x, n); }                       \
+    inline T scalbn##f(T x, int n) { return (T)__builtin_ldexp(x, n); }                      \
+    inline T scalbln##f(T x, long n) { return (T)__builtin_scalbln(x, n); }                  \
+    inline T jn##f(int n, T x) { return n < 0 ? NAN : (T)__warpline_jn(n, x); }              \
+    inline T yn##f(int n, T x) { return n < 0 ? NAN : (T)__warpline_yn(n, x); }              \
+    inline int ilogb##f(T x) { return fabs(x) > 0 ? __builtin_ilogb(x) : -__INT_MAX__ - 1; } \
+    inline long lrint##f(T x) { return __warpline::saturate<long>(rint(x)); }                \
+    inline long lround##f(T x) { return __warpline::saturate<long>(round(x)); }              \
+    inline long long llrint##f(T x) { return lrint##f(x); }                                  \
+    inline long long llround##f(T x) { return lround##f(x); }                                \
+    inline void sincos##f(T x, T* s, T* c) { *s = sin(x), *c = cos(x); }                     \
+    inline T frexp##f(T x, int* exponent) {                                                  \
+        int e;                                                                               \
+        T fraction = (T)__builtin_frexp(x, &e);                                              \
+        return *exponent = e, fraction;                                                      \
+    }                                                                                        \
+    inline T modf##f(T x, T* whole) {                                                        \
+        return *whole = trunc(x), copysign(__builtin_isinf(x) ? T(0) : x - trunc(x), x);     \
+    }                                                                                        \
+    inline T remquo##f(T x, T y, int* quotient) {                                            \
+        int q;                                                                               \
+        T rest = (T)__builtin_remquo(x, y, &q);                                              \
+        return *quotient = q, rest;                                                          \
     }
 
 double __warpline_jn(int, double) __asm__("jn");
