@@ -10,7 +10,7 @@ fn check_all(module: &Module) -> Result<()> {
     let fibonacci = [0, 1, 1, 2, 3, 5, 8, 13, 21, 34];
     let atomics = [8128, -256, -122, 127, 255, 6, 0, 8, 2, 64f32.to_bits() as i32, 0, 64, 384, 128];
     let first = |values: &[i32], i: i32| values.get(i as usize).copied().unwrap_or(0);
-    let cases: [(&str, &dyn Fn(i32) -> i32); 11] = [
+    let cases: [(&str, &dyn Fn(i32) -> i32); 12] = [
         ("shared_spellings", &|i| 5 * (63 - i % 64) + 1),
         ("early_returns", &|i| first(&[(0..64).sum(), (64..128).sum()], i)),
         ("language", &|i| {
@@ -28,6 +28,7 @@ fn check_all(module: &Module) -> Result<()> {
         ("last_block_sums", &|i| if i == 0 { 128 } else { 1 }),
         ("ordered_by_warp_operations", &|i| (i % 64) ^ 3),
         ("neighbouring_bytes_and_one_flag", &|i| first(&[0x0101_0101, 0x0101_0101, 1], i)),
+        ("pipelined", &|_| (0..8).map(|round| round * 10i32.pow(round as u32 % 4)).sum()),
         ("coalesced", &|i| if i % 4 == 1 { 800 + i % 32 / 4 } else { 0 }),
     ];
     let stream = module.device().new_stream()?;

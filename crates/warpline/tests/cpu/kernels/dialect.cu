@@ -2,6 +2,8 @@
 // must leave there.
 #include <cooperative_groups.h>
 #include <cuda/atomic>
+#include <cuda/barrier>
+#include <cuda/pipeline>
 #include <cuda/std/array>
 #include <cuda/std/bit>
 #include <cuda/std/cstdint>
@@ -19,6 +21,7 @@ extern "C" {
 __shared__ int static_at_file_scope[64];
 }
 __constant__ int primes[4] = {2, 3, 5, 7};
+__device__ int tabled[4] = {1, 10, 100, 1000};
 static __device__ unsigned tickets, lock;
 
 template <class T> __device__ T* dynamic() {
@@ -150,6 +153,31 @@ KERNEL(coalesced) {
     if (ID % 4 != 1) return;
     auto active = cg::coalesced_threads();
     y[ID] = active.size() * 100 + active.thread_rank();
+}
+
+// One warp copies a table through two stages, and the other adds them up.
+KERNEL(pipelined) {
+    __shared__ cuda::pipeline_shared_state<cuda::thread_scope_block, 2> state;
+    __shared__ cuda::barrier<cuda::thread_scope_block> done;
+    __shared__ int stages[2][32], sums[32];
+    int lane = threadIdx.x % 32, sum = 0;
+    bool produces = threadIdx.x >= 32;
+    if (threadIdx.x == 0) init(&done, 64);
+    auto role = produces ? cuda::pipeline_role::producer : cuda::pipeline_role::consumer;
+    auto pipe = cuda::make_pipeline(cg::this_thread_block(), &state, role);
+    for (int round = 0; round < 8; round++) {
+        if (produces) {
+            pipe.producer_acquire();
+            cuda::memcpy_async(&stages[round % 2][lane], &tabled[round % 4], sizeof(int), pipe);
+            pipe.producer_commit();
+        } else {
+            pipe.consumer_wait();
+            sums[lane] = sum += round * stages[round % 2][31 - lane];
+            pipe.consumer_release();
+        }
+    }
+    done.arrive_and_wait();
+    y[ID] = sums[31 - lane];
 }
 
 // Launched with as many blocks as can cooperate, each of one warp.
