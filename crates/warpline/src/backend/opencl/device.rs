@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use opencl_sys::*;
 
@@ -48,6 +48,12 @@ impl Shared {
             create!(clCreateBuffer(self.context.raw(), flags, bytes, null_mut()))
                 .map(|raw| MemoryHandle::adopt(raw))
         }
+    }
+
+    /// Hold this over a build. NVIDIA's compiler shares state between threads, and loses logs.
+    pub fn compiler_turn(&self) -> Option<MutexGuard<'static, ()>> {
+        static COMPILER: Mutex<()> = Mutex::new(());
+        (self.facts.driver == Driver::Nvidia).then(|| driver::lock(&COMPILER))
     }
 
     /// Waits for the service queue.

@@ -39,6 +39,7 @@ impl ProgramHandle {
 
     pub fn build(&self, device: &Shared, options: &CStr) -> Result<()> {
         let id = device.facts.device.0;
+        let _turn = device.compiler_turn();
         // SAFETY: one device of the program's context. With no callback, the call blocks.
         unsafe { call!(clBuildProgram(self.raw(), 1, &id, options.as_ptr(), None, null_mut())) }
     }

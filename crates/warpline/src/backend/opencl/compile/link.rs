@@ -35,6 +35,7 @@ pub(crate) fn compile_object(device: &Shared, source: &Source) -> Result<Object>
 
 fn compile_only(device: &Shared, program: &ProgramHandle, options: &CStr) -> Result<()> {
     let (id, options) = (device.facts.device.0, options.as_ptr());
+    let _turn = device.compiler_turn();
     // SAFETY: one device of the program's context, and no headers. With no callback, it blocks.
     unsafe {
         call!(clCompileProgram(
@@ -78,6 +79,7 @@ fn link_programs(device: &Shared, programs: &[&ProgramHandle]) -> Result<Program
     let inputs: Vec<_> = programs.iter().map(|program| program.raw()).collect();
     let (context, id, count) =
         (device.context.raw(), device.facts.device.0, inputs.len() as cl_uint);
+    let _turn = device.compiler_turn();
     let mut status = CL_SUCCESS;
     // SAFETY: the counts are the lists', and with no callback the call blocks. A failed link may
     // return a program too, for its log, and its count is ours either way.
