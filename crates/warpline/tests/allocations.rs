@@ -54,14 +54,14 @@ fn a_warm_launch_and_a_pooled_buffer_take_no_heap_allocation() {
             // SAFETY: thread i touches element i alone, and i < 4.
             let launch =
                 |_| unsafe { stream.launch(&axpy, Grid::covering(4), (1.0f32, &x, &mut y, 4)) };
-            let count = allocations(|| (0..300).try_for_each(launch))?;
+            let count = allocations(|| (0..600).try_for_each(launch))?;
             stream.synchronize().map(|()| count)
         };
         // Queues grow to the longest backlog that they have seen, so warm up with a longer one.
         stream.host_task((), |()| std::thread::sleep(std::time::Duration::from_millis(200)))?;
         (0..4).try_for_each(|_| burst().map(drop))?;
         assert_eq!([burst()?, burst()?], [0, 0]);
-        assert_eq!(stream.download(&y)?, [1800.0; 4]);
+        assert_eq!(stream.download(&y)?, [3600.0; 4]);
 
         drop(stream.alloc::<u8>(5000)?);
         assert_eq!(

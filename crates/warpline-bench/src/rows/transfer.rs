@@ -155,7 +155,9 @@ pub fn large(device: &Device, report: &mut Report) -> Result<()> {
 pub fn sizes(device: &Device, report: &mut Report) -> Result<()> {
     const LARGEST: usize = 1024 * MIB;
     let (mut sides, host) = (Sides::new(device, LARGEST)?, host_data(LARGEST));
-    for bytes in (2..=LARGEST.ilog2()).step_by(2).map(|power| 1 << power) {
+    // Every power of two where warpline changes paths, and every other one elsewhere.
+    let powers = (2..=LARGEST.ilog2()).filter(|power| power % 2 == 0 || (19..24).contains(power));
+    for bytes in powers.map(|power| 1 << power) {
         let rounds = (256 * MIB / bytes).clamp(3, 500) | 1;
         sides.compare(&host[..bytes], rounds, [Target::WithinOr(1.05, 0.5e-6); 2], report)?;
     }

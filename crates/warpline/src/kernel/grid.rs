@@ -70,24 +70,29 @@ impl Grid {
         Self { cooperative: true, ..self }
     }
 
-    /// Chooses what was left open, and checks the result.
+    /// The usual grid is a row of blocks of the preferred size, which needs little checking.
     #[inline(always)]
-    pub(super) fn resolve(&self, device: &DeviceSummary, kernel: &FunctionLimits) -> Result<Shape> {
-        // The usual grid is a row of blocks of the preferred size, which needs just one check.
-        let (width, block) = (self.count[0], kernel.preferred_block_threads);
-        if let (None, None, [1, 1]) =
-            (&self.block_size, &kernel.required_block_size, &self.count[1..])
+    pub(super) fn as_plain_row(
+        &self,
+        device: &DeviceSummary,
+        kernel: &FunctionLimits,
+    ) -> Option<Shape> {
+        let ([width, height, depth], block) = (self.count, kernel.preferred_block_threads);
+        let plain = self.block_size.is_none()
+            && kernel.required_block_size.is_none()
+            && (height, depth, self.cooperative) == (1, 1, false)
             && block.is_power_of_two()
             && block <= width.min(kernel.max_block_threads).min(device.max_block_size[0])
-            && width <= device.max_grid_size[0].min(isize::MAX as usize)
-        {
-            return Ok(self.shaped([blocks_for(width, block), 1, 1], [block, 1, 1]));
+            && width <= device.max_grid_size[0].min(isize::MAX as usize);
+        if plain {
+            Some(self.shaped([blocks_for(width, block), 1, 1], [block, 1, 1]))
+        } else {
+            None
         }
-        self.resolve_any(device, kernel)
     }
 
-    #[inline(never)]
-    fn resolve_any(&self, device: &DeviceSummary, kernel: &FunctionLimits) -> Result<Shape> {
+    /// Chooses what was left open, and checks the result.
+    pub(super) fn resolve(&self, device: &DeviceSummary, kernel: &FunctionLimits) -> Result<Shape> {
         let threads = match self.block_size.or(kernel.required_block_size) {
             Some(size) => size,
             None => choose_block(self.count, device, kernel),

@@ -65,7 +65,7 @@ impl Kernel {
         error.about(&self.signature().name)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn shape(&self, grid: &Grid) -> Result<Shape> {
         let shape = grid.resolve(self.module.device().summary(), &self.loaded.limits);
         let shape = shape.map_err(|error| self.named(error))?;
@@ -120,7 +120,7 @@ impl Kernel {
         // It only borrows, so there is nothing to drop, and looking would cost time.
         let launch = std::mem::ManuallyDrop::new(Operation::Launch(CheckedLaunch {
             kernel: Cow::Borrowed(self),
-            shape: *shape,
+            shape: Cow::Borrowed(shape),
             slots: Cow::Borrowed(slots),
             values: Cow::Borrowed(values),
         }));
@@ -163,7 +163,7 @@ impl fmt::Debug for Kernel {
 #[derive(Clone)]
 pub(crate) struct CheckedLaunch<'a> {
     pub kernel: Cow<'a, Kernel>,
-    pub shape: Shape,
+    pub shape: Cow<'a, Shape>,
     slots: Cow<'a, [Slot]>,
     values: Cow<'a, [u8]>,
 }
@@ -172,7 +172,7 @@ impl CheckedLaunch<'_> {
     pub fn into_owned(self) -> CheckedLaunch<'static> {
         CheckedLaunch {
             kernel: Cow::Owned(self.kernel.into_owned()),
-            shape: self.shape,
+            shape: Cow::Owned(self.shape.into_owned()),
             slots: Cow::Owned(self.slots.into_owned()),
             values: Cow::Owned(self.values.into_owned()),
         }
@@ -216,7 +216,7 @@ impl CheckedLaunch<'_> {
             let extra = uses.iter().enumerate().filter(|(index, _)| !self.passes(*index));
             scratch.extra.extend(extra.map(|(_, used)| (used.span.region(), used.writes)));
         }
-        let Shape { blocks, threads, shared_bytes, cooperative } = self.shape;
+        let Shape { blocks, threads, shared_bytes, cooperative } = *self.shape;
         let (function, arguments, extra) =
             (&*self.kernel.loaded.function, &scratch.arguments, &scratch.extra);
         Launch { function, blocks, threads, shared_bytes, cooperative, arguments, extra }
@@ -259,8 +259,17 @@ impl Stream {
             let (name, device) = (&kernel.signature().name, self.device());
             bail!(WrongDevice, "{name}: the kernel is on {owner}, but the stream is on {device}");
         }
+        // Two places and not one value, or the shape is copied about in pieces that stall the core.
+        let (plain, other);
+        let shape = if let Some(row) = grid.as_plain_row(owner.summary(), &kernel.loaded.limits) {
+            plain = row;
+            &plain
+        } else {
+            other = kernel.shape(grid)?;
+            &other
+        };
         kernel.bind(
-            &kernel.shape(grid)?,
+            shape,
             arguments,
             #[inline(always)]
             |operation, uses| {

@@ -291,7 +291,6 @@ impl Module {
     }
 
     /// Declares a launch's use of the globals that have been handed out.
-    #[inline]
     pub(crate) fn declare_globals(&self, attempt: &mut Attempt<'_>) -> Result<()> {
         if self.global_count() == 0 {
             return Ok(());

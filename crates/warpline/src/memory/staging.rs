@@ -37,12 +37,14 @@ impl Split {
         static CORES: OnceLock<usize> = OnceLock::new();
         let cores =
             *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
-        // Up to four threads pay from two small slots each, and further ones from a large slot each.
-        let wanted = (bytes / (2 * MIN_SLOT_BYTES)).min(4).max(bytes / MAX_SLOT_BYTES);
+        // A second thread takes a while to wake. Up to four pay from two small slots each, and
+        // further ones from a large slot each.
+        let early = if bytes < 2 * MIB { 1 } else { (bytes / (2 * MIN_SLOT_BYTES)).min(4) };
+        let wanted = early.max(bytes / MAX_SLOT_BYTES);
         let threads = wanted.clamp(1, cores.min(MAX_THREADS));
         // Powers of two, so that transfers of all sizes share a few slots.
         let slot_bytes =
-            (bytes / threads / 2).next_power_of_two().clamp(MIN_SLOT_BYTES, MAX_SLOT_BYTES);
+            (bytes / threads.max(2) / 2).next_power_of_two().clamp(MIN_SLOT_BYTES, MAX_SLOT_BYTES);
         Self { threads, slot_bytes: slot_bytes.min(bytes.next_power_of_two().max(4 * KIB)) }
     }
 

@@ -12,8 +12,8 @@ use crate::error::{Result, error};
 use crate::stream::{Fencing, Use};
 use crate::{DeviceBuffer, DeviceSlice, DeviceSliceMut, Stream};
 
-/// Up to this size, a GPU's driver uploads ordinary memory to an idle stream sooner than staging can.
-const DIRECT_UPLOAD_LIMIT: usize = 512 << 10;
+/// Below this size, a GPU's driver uploads ordinary memory to an idle stream sooner than staging can.
+const DIRECT_UPLOAD_LIMIT: usize = 2 << 20;
 
 /// Where the device shares the host's memory, an upload behind other work is copied aside up to
 /// this size, so that the caller need not wait. Beyond it the second copy costs too much.
@@ -130,7 +130,7 @@ impl Stream {
         }
         let live = self.live("upload")?;
         let direct = match device.memory_model.discrete {
-            true => live.is_idle() && bytes.len() <= DIRECT_UPLOAD_LIMIT,
+            true => live.is_idle() && bytes.len() < DIRECT_UPLOAD_LIMIT,
             false => live.is_idle() || bytes.len() > SHARED_STAGING_LIMIT,
         };
         if !direct {

@@ -165,7 +165,9 @@ impl Stream {
             fencing,
             #[inline(always)]
             |attempt| {
-                module.map_or(Ok(()), |module| module.declare_globals(attempt))?;
+                if let Some(module) = module.filter(|module| module.global_count() > 0) {
+                    module.declare_globals(attempt)?;
+                }
                 Use::declare(uses, attempt)
             },
             // SAFETY: the caller validated the command, and its stamps keep its memory alive.

@@ -21,7 +21,7 @@ use crate::backend::Queue;
 use crate::error::{Error, Result, error};
 
 /// A stream that nobody waits for records a fence this often, so that its stamps expire.
-const FENCE_INTERVAL: u64 = 256;
+const FENCE_INTERVAL: u64 = 512;
 
 /// Past this many stamps, an allocation merges a stream's oldest ones.
 const MAX_STAMPS: usize = 16;

@@ -8,18 +8,36 @@ use super::program::CudaFunction;
 use super::sys::{
     CUDA_KERNEL_NODE_PARAMS, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUstream,
 };
-use crate::backend::{Launch, RawArgument, downcast};
+use crate::backend::{Launch, RawArgument};
 use crate::error::Result;
 use crate::list::List;
 
-/// Gives `call` the launch as the driver describes it. The parameter list lives only that long.
 #[inline]
-pub(super) fn describe<R>(
+fn address_in(argument: &RawArgument<'_>) -> u64 {
+    /// Out of line, so that the usual arguments need no jump table.
+    #[cold]
+    #[inline(never)]
+    fn raw(argument: &RawArgument<'_>) -> u64 {
+        if let RawArgument::Address(address) = argument { *address } else { 0 }
+    }
+    match argument {
+        RawArgument::Memory { region, .. } => region.memory.address + region.offset as u64,
+        other => raw(other),
+    }
+}
+
+/// Gives `call` the launch as the driver describes it. The parameter list lives only that long.
+///
+/// # Safety
+/// The launch's function belongs to a CUDA device.
+#[inline]
+pub(super) unsafe fn describe<R>(
     driver: &Driver,
     launch: &Launch<'_>,
     call: impl FnOnce(&CUDA_KERNEL_NODE_PARAMS) -> Result<R>,
 ) -> Result<R> {
-    let function = downcast::<CudaFunction>(launch.function)?;
+    // SAFETY: the function is this device's. Asking for its type would be an indirect call.
+    let function = unsafe { &*ptr::from_ref(launch.function).cast::<CudaFunction>() };
     function.allow_shared(driver, launch.shared_bytes)?;
 
     let arguments = launch.arguments;
@@ -28,13 +46,11 @@ pub(super) fn describe<R>(
     // The driver takes a pointer to each parameter, so addresses need a place to lie.
     let mut places = addresses.room(arguments.len()).iter_mut();
     pointers.fill_with(arguments.len(), |index| {
-        let address = match &arguments[index] {
-            RawArgument::Value(bytes) => return bytes.as_ptr().cast(),
-            RawArgument::Memory { region, .. } => region.memory.address + region.offset as u64,
-            RawArgument::Address(address) => *address,
-            // No CUDA signature has such a parameter.
-            RawArgument::Local(_) => 0,
-        };
+        let argument = &arguments[index];
+        if let RawArgument::Value(bytes) = argument {
+            return bytes.as_ptr().cast();
+        }
+        let address = address_in(argument);
         places.next().map_or(ptr::null(), |place| ptr::from_ref(place.write(address)).cast())
     });
 
@@ -60,7 +76,7 @@ pub(super) fn describe<R>(
 /// As `Queue::enqueue`, with the stream's context current.
 #[inline]
 pub(super) unsafe fn enqueue(driver: &Driver, stream: CUstream, launch: &Launch<'_>) -> Result<()> {
-    describe(driver, launch, |kernel| {
+    let enqueue = |kernel: &CUDA_KERNEL_NODE_PARAMS| {
         let mut cooperative = launch.cooperative.then(cooperative);
         let config = CUlaunchConfig {
             gridDimX: kernel.gridDimX,
@@ -78,7 +94,9 @@ pub(super) unsafe fn enqueue(driver: &Driver, stream: CUstream, launch: &Launch<
         unsafe {
             call!(driver, cuLaunchKernelEx(&config, kernel.func, kernel.kernelParams, kernel.extra))
         }
-    })
+    };
+    // SAFETY: the caller's promise.
+    unsafe { describe(driver, launch, enqueue) }
 }
 
 /// The attribute that runs all of a launch's blocks at once.

@@ -2,7 +2,7 @@
 //! them up.
 
 use super::context::Context;
-use super::driver::{Handle, call, query};
+use super::driver::{Driver, Handle, call, query};
 use super::event::CudaEvent;
 use super::gate::{CudaGate, Flags};
 use super::graph::CudaExecutable;
@@ -27,30 +27,46 @@ impl CudaQueue {
         }?;
         Ok(Self { context, stream: Handle(stream), flags: Mutex::default() })
     }
-}
 
-impl Queue for CudaQueue {
-    unsafe fn enqueue(&self, command: &Command<'_>, _ticket: u64) -> Result<()> {
-        let (driver, stream) = (self.context.bind()?, self.stream.0);
-        // SAFETY: the caller's promise, and the stream's context is current.
+    /// Out of line, so that a launch need not pass through a jump table.
+    ///
+    /// # Safety
+    /// As `Queue::enqueue`, with the context current.
+    #[inline(never)]
+    unsafe fn enqueue_any(&self, driver: &Driver, command: &Command<'_>) -> Result<()> {
+        let stream = self.stream.0;
+        // SAFETY: the caller's promise.
         unsafe {
             match command {
-                Command::Launch(launch) => launch::enqueue(&driver, stream, launch),
-                Command::Copy { from, to } => transfer::copy(&driver, stream, from, to),
+                Command::Launch(launch) => launch::enqueue(driver, stream, launch),
+                Command::Copy { from, to } => transfer::copy(driver, stream, from, to),
                 Command::CopyPitched { from, to, extent } => transfer::copy_pitched(
-                    &driver,
+                    driver,
                     stream,
                     self.context.max_pitch,
                     from,
                     to,
                     *extent,
                 ),
-                Command::Fill { to, pattern } => transfer::fill(&driver, stream, to, pattern),
+                Command::Fill { to, pattern } => transfer::fill(driver, stream, to, pattern),
                 Command::Replay(executable) => {
                     let executable = downcast::<CudaExecutable>(*executable)?.executable.0;
                     call!(driver, cuGraphLaunch(executable, stream))
                 }
                 Command::Captured(_) => bail!(Unsupported, "a captured call runs only in a graph"),
+            }
+        }
+    }
+}
+
+impl Queue for CudaQueue {
+    unsafe fn enqueue(&self, command: &Command<'_>, _ticket: u64) -> Result<()> {
+        let driver = self.context.bind()?;
+        // SAFETY: the caller's promise, and the stream's context is current.
+        unsafe {
+            match command {
+                Command::Launch(launch) => launch::enqueue(&driver, self.stream.0, launch),
+                other => self.enqueue_any(&driver, other),
             }
         }
     }
