@@ -10,13 +10,14 @@ fn check_all(module: &Module) -> Result<()> {
     let fibonacci = [0, 1, 1, 2, 3, 5, 8, 13, 21, 34];
     let atomics = [8128, -256, -122, 127, 255, 6, 0, 8, 2, 64f32.to_bits() as i32, 0, 64, 384, 128];
     let first = |values: &[i32], i: i32| values.get(i as usize).copied().unwrap_or(0);
-    let cases: [(&str, &dyn Fn(i32) -> i32); 12] = [
+    let cases: [(&str, &dyn Fn(i32) -> i32); 13] = [
         ("shared_spellings", &|i| 5 * (63 - i % 64) + 1),
         ("early_returns", &|i| first(&[(0..64).sum(), (64..128).sum()], i)),
         ("language", &|i| {
             let looked_up = first(&[2, 3, 5, 7], i % 4) + first(&fibonacci, i % 10);
-            looked_up + 4 + 2 + i.count_ones() as i32 + i % 20 * 1000
+            looked_up + 4 + 2 + i.count_ones() as i32
         }),
+        ("large_local_array", &|i| i % 20 * 200),
         // Rust's `as` saturates too.
         ("implicit_conversions", &|i| match i {
             0..64 => 1e20f32 as i32,
@@ -33,6 +34,8 @@ fn check_all(module: &Module) -> Result<()> {
     ];
     let stream = module.device().new_stream()?;
     for (name, expected) in cases {
+        // Shown when the test fails.
+        println!("{name}");
         let mut y = stream.zeros::<i32>(128)?;
         let grid = Grid::blocks(2, 64).with_shared_bytes(256);
         // SAFETY: the kernels are written for this grid and buffer.

@@ -70,13 +70,19 @@ __global__ void __launch_bounds__(64, 2) language(int* y) {
     static_assert(cuda::std::is_same_v<decltype(min(1u, 2)), unsigned>);
     Square square;
     const Shape& shape = square;
-    int large[20000];
-#pragma unroll 4
-    for (int i = 0; i < 20000; i += 1000) large[i] = i;
     asm volatile("" ::: "memory");
     __syncthreads();
     y[ID] = primes[ID % 4] + fibonacci(ID % 10) + shape.corners() + pair[0] +
-            cuda::std::popcount(ID) + large[ID % 20 * 1000];
+            cuda::std::popcount(ID);
+}
+
+// Apart from the recursion above, with which a GPU gives a thread only a small stack.
+KERNEL(large_local_array) {
+    int large[4000];
+#pragma unroll 4
+    for (int i = 0; i < 4000; i += 200) large[i] = i;
+    __syncthreads();
+    y[ID] = large[ID % 20 * 200];
 }
 
 KERNEL(implicit_conversions) {
