@@ -171,6 +171,10 @@ fn pinned_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
 /// `memory` was made in this file for this space, and no work uses it.
 pub(super) unsafe fn free(device: &Shared, space: Space, memory: RawMemory) -> Result<()> {
     FREES.fetch_add(1, Ordering::SeqCst);
+    // SAFETY: the caller's promise.
+    if memory.address != 0 && unsafe { slabs::release(device, memory) }? {
+        return Ok(());
+    }
     // SAFETY: `allocate` left this count in the handle.
     let buffer = unsafe { MemoryHandle::adopt(memory.handle as cl_mem) };
     if space == Space::Pinned {
@@ -183,11 +187,9 @@ pub(super) unsafe fn free(device: &Shared, space: Space, memory: RawMemory) -> R
         device.finish_service()?;
     }
     drop(buffer);
-    // SAFETY: the block is idle, and the buffer over it is gone.
-    unsafe {
-        if memory.address != 0 && !slabs::release(device, memory.address)? {
-            invoke!(clSVMFree(device.context.raw(), memory.address as *mut c_void))?;
-        }
+    if memory.address != 0 {
+        // SAFETY: the block is idle, and the buffer over it is gone.
+        unsafe { invoke!(clSVMFree(device.context.raw(), memory.address as *mut c_void)) }?;
     }
     Ok(())
 }
