@@ -4,9 +4,10 @@
 //! ends, unless its row frees it.
 
 use std::ffi::{CStr, CString, c_char, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
-use warpline::{Device, DeviceId};
+use warpline::{Device, DeviceId, RawStream, Stream};
 use warpline_bench::Result;
 
 pub type Handle = usize;
@@ -141,6 +142,17 @@ impl Bare {
         // SAFETY: the context is current.
         let handle = made(|out| unsafe { self.cuda.cuStreamCreate(out, 1) })?;
         Ok(BareStream { cuda: self.cuda, handle })
+    }
+
+    /// The driver's stream under one of warpline's, which goes on owning it.
+    pub fn stream_under(&self, stream: &Stream) -> Result<ManuallyDrop<BareStream>> {
+        // SAFETY: the closure enqueues nothing.
+        match unsafe { stream.submit_raw((), |raw, ()| raw) }? {
+            RawStream::Cuda(handle) => {
+                Ok(ManuallyDrop::new(BareStream { cuda: self.cuda, handle: handle as Handle }))
+            }
+            _ => Err("not a CUDA stream".into()),
+        }
     }
 
     /// An event without timing.

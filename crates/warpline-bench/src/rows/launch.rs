@@ -40,19 +40,26 @@ fn our_burst(
 }
 
 /// The bare driver's burst, its name, and the target against it.
-fn peer(device: &Device) -> Result<(Contestant<'static>, &'static str, Target)> {
+fn peer(stream: &Stream) -> Result<(Contestant<'_>, &'static str, Target)> {
+    let device = stream.device();
     if let DeviceId::OpenCl(_) = device.id() {
         let bare = BareAxpy::new(device, LEN)?;
         let run = move || burst(|a| bare.launch(a), || bare.synchronize());
         return Ok((Box::new(run), "`clSetKernelArg` + enqueue", Target::Within(1.10)));
     }
-    Ok((bare_cuda::<false>(device)?, "`cuLaunchKernel`", Target::Within(1.03)))
+    Ok((bare_cuda::<false>(stream)?, "`cuLaunchKernel`", Target::Within(1.03)))
 }
 
-fn bare_cuda<const EX: bool>(device: &Device) -> Result<Contestant<'static>> {
-    let bare = Bare::open(device)?;
-    let (stream, axpy, x, y) =
-        (bare.stream()?, bare.function(c"axpy")?, bare.alloc(4 * LEN)?, bare.alloc(4 * LEN)?);
+/// Launches on the driver's stream under `ours`, as two streams can differ by more than the checks
+/// cost.
+fn bare_cuda<const EX: bool>(ours: &Stream) -> Result<Contestant<'_>> {
+    let bare = Bare::open(ours.device())?;
+    let (stream, axpy, x, y) = (
+        bare.stream_under(ours)?,
+        bare.function(c"axpy")?,
+        bare.alloc(4 * LEN)?,
+        bare.alloc(4 * LEN)?,
+    );
     Ok(Box::new(move || {
         // SAFETY: both arrays hold `LEN` elements.
         let launch = |a| unsafe { stream.launch_through::<EX>(axpy, (a, x, y, LEN as i32)) };
@@ -63,7 +70,7 @@ fn bare_cuda<const EX: bool>(device: &Device) -> Result<Contestant<'static>> {
 pub fn single(device: &Device, report: &mut Report) -> Result<()> {
     let (stream, uploader, axpy) =
         (device.new_stream()?, device.new_stream()?, kernel(device, "axpy")?);
-    let (mut bare, name, target) = peer(device)?;
+    let (mut bare, name, target) = peer(&stream)?;
     let [x, mut y, mut crossing, mut z] =
         [stream.zeros(LEN)?, stream.zeros(LEN)?, stream.zeros(LEN)?, stream.zeros(LEN)?];
     let pinned = device.copy_to_pinned(&[1.0f32; LEN])?;
@@ -78,7 +85,7 @@ pub fn single(device: &Device, report: &mut Report) -> Result<()> {
     report.add("launch, input from another stream", &ours_crossed, (name, &theirs), target);
 
     if let DeviceId::Cuda(ordinal) = device.id() {
-        let [ours, theirs] = interleave(ROUNDS, [&mut plain, &mut *bare_cuda::<true>(device)?])?;
+        let [ours, theirs] = interleave(ROUNDS, [&mut plain, &mut *bare_cuda::<true>(&stream)?])?;
         report.add("launch", &ours, ("`cuLaunchKernelEx`", &theirs), Target::None);
 
         let context = CudaContext::new(ordinal)?;
@@ -116,7 +123,7 @@ pub fn single(device: &Device, report: &mut Report) -> Result<()> {
 pub fn scaling(device: &Device, report: &mut Report) -> Result<()> {
     const VIEWS: usize = 50;
     let (stream, axpy) = (device.new_stream()?, kernel(device, "axpy")?);
-    let (mut bare, name, target) = peer(device)?;
+    let (mut bare, name, target) = peer(&stream)?;
     let (x, mut y) = (stream.zeros::<f32>(LEN + 1000 * VIEWS)?, stream.zeros::<f32>(LEN)?);
     let mut live = Vec::new();
     for scale in [1, 10, 1000] {

@@ -37,10 +37,8 @@ impl Split {
         static CORES: OnceLock<usize> = OnceLock::new();
         let cores =
             *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
-        // A second thread takes a while to wake. Up to four pay from two small slots each, and
-        // further ones from a large slot each.
-        let early = if bytes < 2 * MIB { 1 } else { (bytes / (2 * MIN_SLOT_BYTES)).min(4) };
-        let wanted = early.max(bytes / MAX_SLOT_BYTES);
+        // Other threads take a while to wake. Then four pay at once, and more from a large slot each.
+        let wanted = if bytes < 4 * MIB { 1 } else { (bytes / MAX_SLOT_BYTES).max(4) };
         let threads = wanted.clamp(1, cores.min(MAX_THREADS));
         // Powers of two, so that transfers of all sizes share a few slots.
         let slot_bytes =

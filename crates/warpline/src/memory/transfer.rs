@@ -1,6 +1,7 @@
 //! Transfers between ordinary host memory and a device, and the choice of path for each.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use super::buffer::DeviceBox;
 use super::copy::check_lengths;
@@ -12,8 +13,10 @@ use crate::error::{Result, error};
 use crate::stream::{Fencing, Use};
 use crate::{DeviceBuffer, DeviceSlice, DeviceSliceMut, Stream};
 
-/// Below this size, a GPU's driver uploads ordinary memory to an idle stream sooner than staging can.
-const DIRECT_UPLOAD_LIMIT: usize = 2 << 20;
+/// The sizes that a GPU's driver moves on an idle stream at least as fast as staging does. Below a
+/// few megabytes, waking other threads costs more than they save.
+const DIRECT_UPLOADS: Range<usize> = 0..4 << 20;
+const DIRECT_DOWNLOADS: Range<usize> = 768 << 10..12 << 20;
 
 /// Where the device shares the host's memory, an upload behind other work is copied aside up to
 /// this size, so that the caller need not wait. Beyond it the second copy costs too much.
@@ -130,7 +133,7 @@ impl Stream {
         }
         let live = self.live("upload")?;
         let direct = match device.memory_model.discrete {
-            true => live.is_idle() && bytes.len() < DIRECT_UPLOAD_LIMIT,
+            true => live.is_idle() && DIRECT_UPLOADS.contains(&bytes.len()),
             false => live.is_idle() || bytes.len() > SHARED_STAGING_LIMIT,
         };
         if !direct {
@@ -149,7 +152,8 @@ impl Stream {
         if room.is_empty() {
             return self.synchronize();
         }
-        if self.state().memory_model.discrete {
+        let direct = live.is_idle() && DIRECT_DOWNLOADS.contains(&room.len());
+        if self.state().memory_model.discrete && !direct {
             return staging::download(self, from, room);
         }
         let command = Command::Copy {
