@@ -24,6 +24,7 @@
 //! Memory is a [`DeviceBuffer`] or a view of one, and [`KernelParameters`] lists what a [`Kernel`]
 //! can take. Every handle is `Send + Sync`, and may be dropped at any time.
 
+mod array;
 mod backend;
 mod device;
 mod error;
@@ -39,6 +40,10 @@ mod sync;
 #[cfg(test)]
 mod testing;
 
+pub use array::{
+    AddressMode, Array, ArrayDescriptor, ArrayFlags, ArrayFormat, ArrayShape, ArrayView,
+    ArrayViewMut, Filter, RawArrayDescriptor, Sampling, Surface, Texture,
+};
 pub use device::{
     Device, DeviceFeatures, DeviceId, DeviceInfo, DeviceKind, DeviceSummary, InfoKey, PciAddress,
     Version,

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::{Executable, Function};
+use super::{ArrayCopy, Executable, Function};
 
 /// One allocation as its driver knows it. A field that does not apply is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,6 +92,7 @@ pub(crate) enum Command<'a> {
         to: Pitched,
         extent: [usize; 3],
     },
+    CopyArray(ArrayCopy),
     /// The pattern is 1, 2 or 4 bytes, and the region's offset and size are multiples of that.
     Fill {
         to: Region,

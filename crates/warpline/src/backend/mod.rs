@@ -10,6 +10,7 @@
 //!   driver resources in `Drop`, which the runtime runs only when the work that uses them is
 //!   complete, and never in a forked child or during exit.
 
+mod array;
 mod command;
 pub(crate) mod cpu;
 mod cuda;
@@ -23,6 +24,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use array::{ArrayCopy, ArrayPlace, Arrays, CopyEnd, RawArray, RawObject, Texels};
 pub(crate) use command::{Command, Launch, Pitched, RawArgument, RawMemory, Region};
 
 use crate::error::{Error, Result, bail, error};
@@ -94,6 +96,8 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// # Safety
     /// `memory` came from `allocate` with this space and size, and no work uses it.
     unsafe fn free(&self, space: Space, memory: RawMemory, bytes: usize) -> Result<()>;
+
+    fn arrays(&self) -> &dyn Arrays;
 
     /// A new in-order queue, which tells `report` of launches that fail without harming the device.
     fn new_queue(&self, report: Reporter) -> Result<Arc<dyn Queue>>;

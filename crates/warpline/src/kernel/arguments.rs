@@ -16,6 +16,7 @@ use crate::stream::Use;
 /// | `&mut buffer`, [`DeviceViewMut`](crate::DeviceViewMut) | `T*` or `const T*` |
 /// | `Option` of these | the pointer, or null |
 /// | [`DevicePtr`](crate::DevicePtr) | a pointer whose uses are not ordered |
+/// | [`&texture`](crate::Texture), [`&mut surface`](crate::Surface) | a texture or surface object, or an OpenCL image |
 /// | `()`, a tuple, `Box`, [`Arguments`] | its contents, flattened |
 ///
 /// [`arg`](crate::arg) has the spellings for kernels that do not fit this table. A struct of your
@@ -67,6 +68,12 @@ pub(crate) enum Slot {
     },
     Local {
         bytes: usize,
+    },
+    /// A texture, surface or sampler: eight bytes from `start`, and the use that stands for it.
+    Handle {
+        start: usize,
+        index: usize,
+        role: crate::array::Role,
     },
 }
 
@@ -149,6 +156,9 @@ impl<'b> Arguments<'b> {
             Slot::Value { start, len, of } => Slot::Value { start: values + start, len, of },
             Slot::Memory { index, of, fits_writable } => {
                 Slot::Memory { index: uses + index, of, fits_writable }
+            }
+            Slot::Handle { start, index, role } => {
+                Slot::Handle { start: values + start, index: uses + index, role }
             }
             other => other,
         }));

@@ -137,6 +137,12 @@ fn fit(
                 span.block.is_some_and(|block| block.memory.address == 0 && block.memory.host != 0);
             require(!host_only, Misfit::Unreachable)
         }
+        (Slot::Handle { index, role, .. }, _) => {
+            require(uses[index].span.other_device(device).is_none(), Misfit::Device)?;
+            require(role.fits(kind), Misfit::Type(None))?;
+            let is_written = matches!(kind, ParameterKind::Image { writable: true, .. });
+            require(uses[index].writes || !is_written, Misfit::Type(None))
+        }
         (Slot::Address { address, of }, ParameterKind::Pointer { pointee, .. }) => {
             points_at(of, pointee)?;
             let align = pointee.map_or(1, |layout| layout.align);
@@ -169,7 +175,10 @@ fn explain(
     let parameter = &signature.parameters[index];
     let name = parameter.name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default();
     let (expected, passed) = (&parameter.type_name, describe(slot, uses));
-    let span = if let Slot::Memory { index, .. } = slot { Some(uses[*index].span) } else { None };
+    let span = match slot {
+        Slot::Memory { index, .. } | Slot::Handle { index, .. } => Some(uses[*index].span),
+        _ => None,
+    };
     let mut kind = ErrorKind::InvalidArgument;
     let problem = match misfit {
         Misfit::Type(layout) => {
@@ -206,11 +215,15 @@ fn explain(
 fn detail(slot: &Slot, kind: &ParameterKind, layout: Option<TypeLayout>) -> Option<String> {
     let of = match *slot {
         Slot::Value { of, .. } | Slot::Memory { of, .. } | Slot::Address { of, .. } => of,
-        Slot::Local { .. } => None,
+        Slot::Local { .. } | Slot::Handle { .. } => None,
     };
     match (kind, layout, of) {
         (ParameterKind::Untyped { size }, ..) => Some(format!("the parameter has {size} bytes")),
         (ParameterKind::Local, ..) => Some("pass `arg::local(bytes)`".to_owned()),
+        (ParameterKind::Image { writable: true, .. }, ..) => {
+            Some("the kernel may write it, so pass `&mut surface` of that shape".to_owned())
+        }
+        (ParameterKind::Sampler, ..) => Some("pass `texture.sampler()`".to_owned()),
         (ParameterKind::Unsupported, ..) => Some("warpline cannot pass this type".to_owned()),
         (_, Some(layout), None) => Some(format!("the parameter has {} bytes", layout.size)),
         (_, Some(layout), Some(of)) if layout.scalar.is_none() || of.scalar.is_none() => {
@@ -252,6 +265,7 @@ pub(super) fn describe(slot: &Slot, uses: &[Use<'_>]) -> String {
         }
         Slot::Address { address: 0, of } => format!("a null pointer{}", target("to", of)),
         Slot::Address { address, of } => format!("the pointer {address:#x}{}", target("to", of)),
+        Slot::Handle { index, role, .. } => role.describe(uses[index].writes),
         Slot::Local { bytes } => format!("a size of {bytes} bytes of local memory"),
     }
 }

@@ -211,6 +211,7 @@ impl CheckedLaunch<'_> {
             }
             Slot::Address { address, .. } => RawArgument::Address(address),
             Slot::Local { bytes } => RawArgument::Local(bytes),
+            Slot::Handle { start, .. } => RawArgument::Value(&values[start..][..8]),
         });
         if passed < uses.len() {
             let extra = uses.iter().enumerate().filter(|(index, _)| !self.passes(*index));

@@ -13,7 +13,7 @@ mod signature;
 mod source;
 mod text;
 
-pub(crate) use arguments::for_each_tuple;
+pub(crate) use arguments::{Slot, for_each_tuple};
 pub use arguments::{Arguments, KernelParameters};
 pub use grid::Grid;
 pub(crate) use launch::CheckedLaunch;

@@ -89,6 +89,18 @@ pub enum ParameterKind {
         /// Its size in bytes.
         size: usize,
     },
+    /// An OpenCL image, which takes a [`Texture`](crate::Texture) or [`Surface`](crate::Surface).
+    #[non_exhaustive]
+    Image {
+        /// The shape of its array.
+        shape: crate::ArrayShape,
+        /// Whether it is an `image1d_buffer_t`, which lies over linear memory.
+        buffer: bool,
+        /// Whether the kernel may write it.
+        writable: bool,
+    },
+    /// An OpenCL sampler, which takes [`Texture::sampler`](crate::Texture::sampler).
+    Sampler,
     /// A type that warpline cannot pass, such as an OpenCL pipe.
     Unsupported,
 }

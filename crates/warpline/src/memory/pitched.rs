@@ -40,7 +40,7 @@ impl Pitch {
     }
 
     /// Checks one side, of `len` elements, against an extent with no axis of 0.
-    fn fit<T: Element>(
+    pub(crate) fn fit<T: Element>(
         self,
         side: &str,
         len: usize,
@@ -71,11 +71,11 @@ impl Pitch {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Side {
+pub(crate) struct Side {
     /// From the first byte copied to the last.
-    bytes: usize,
-    row: usize,
-    plane: usize,
+    pub bytes: usize,
+    pub row: usize,
+    pub plane: usize,
 }
 
 /// A pitched copy in bytes, known to fit both its sides.

@@ -23,7 +23,7 @@ const DIRECT_DOWNLOADS: Range<usize> = 768 << 10..12 << 20;
 const SHARED_STAGING_LIMIT: usize = 1 << 20;
 
 /// Ordinary host memory as one side of a copy.
-pub(super) fn host_region(first: *const u8, bytes: usize) -> Region {
+pub(crate) fn host_region(first: *const u8, bytes: usize) -> Region {
     Region { memory: RawMemory { host: first as usize, ..RawMemory::default() }, offset: 0, bytes }
 }
 

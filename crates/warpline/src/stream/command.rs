@@ -5,6 +5,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::ordering::Attempt;
+use crate::array::ArrayTransfer;
 use crate::backend::{Command, RawArgument, Region};
 use crate::error::Result;
 use crate::kernel::CheckedLaunch;
@@ -56,6 +57,7 @@ pub(crate) enum Operation<'a> {
     Launch(CheckedLaunch<'a>),
     Copy,
     CopyPitched(PitchedShape),
+    CopyArray(ArrayTransfer),
     /// Repeats the first `width` bytes of the pattern.
     Fill {
         pattern: [u8; 4],
@@ -77,6 +79,7 @@ impl Operation<'_> {
         match self {
             Self::Launch(launch) => Operation::Launch(launch.into_owned()),
             Self::Copy => Operation::Copy,
+            Self::CopyArray(transfer) => Operation::CopyArray(transfer),
             Self::CopyPitched(shape) => Operation::CopyPitched(shape),
             Self::Fill { pattern, width } => Operation::Fill { pattern, width },
             Self::Captured(captured) => Operation::Captured(captured),
@@ -112,6 +115,7 @@ impl Operation<'_> {
         match self {
             Self::Launch(launch) => Command::Launch(launch.lower(uses, scratch)),
             Self::Copy => Command::Copy { from: region(0), to: region(1) },
+            Self::CopyArray(transfer) => transfer.lower(region(0), region(1)),
             Self::CopyPitched(shape) => shape.lower(region(0), region(1)),
             Self::Fill { pattern, width } => {
                 Command::Fill { to: region(0), pattern: &pattern[..*width] }

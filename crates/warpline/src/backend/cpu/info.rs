@@ -41,7 +41,7 @@ pub(super) fn answer(summary: &DeviceSummary, query: Query) -> Result<Vec<u8>> {
         (InfoKey::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 1),
         (InfoKey::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 0),
     ];
-    match answers.into_iter().find(|(key, _)| key.query == query) {
+    match answers.into_iter().chain(super::array::LIMITS).find(|(key, _)| key.query == query) {
         Some((_, value)) => Ok(i32::try_from(value).unwrap_or(i32::MAX).to_ne_bytes().into()),
         None => bail!(Unsupported, "the query means nothing for the CPU device"),
     }

@@ -6,6 +6,7 @@
 //! launches pass and fail.
 
 mod abi;
+mod array;
 mod check;
 mod compile;
 mod elf;
@@ -83,6 +84,10 @@ struct Cpu;
 impl Backend for Cpu {
     fn memory_model(&self) -> MemoryModel {
         MemoryModel { discrete: false, orders_whole_allocations: false }
+    }
+
+    fn arrays(&self) -> &dyn crate::backend::Arrays {
+        self
     }
 
     fn free_bytes(&self) -> Option<u64> {

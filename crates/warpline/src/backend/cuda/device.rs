@@ -71,6 +71,10 @@ impl Backend for CudaDevice {
         MemoryModel { discrete: true, orders_whole_allocations: false }
     }
 
+    fn arrays(&self) -> &dyn crate::backend::Arrays {
+        self
+    }
+
     fn free_bytes(&self) -> Option<u64> {
         let driver = self.context.bind().ok()?;
         // SAFETY: both pointers are to locals.

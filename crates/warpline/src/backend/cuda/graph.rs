@@ -10,7 +10,7 @@ use super::sys::{
     CUDA_MEMCPY3D, CUgraph, CUgraph_st, CUgraphExec_st, CUgraphNode, CUgraphNode_st,
     CUstreamCaptureMode,
 };
-use super::{launch, transfer};
+use super::{array, launch, transfer};
 use crate::backend::{Command, Executable, GraphNode, Pitched, RawQueue, Region, downcast};
 use crate::error::{Result, bail};
 use crate::sync::Mutex;
@@ -129,6 +129,7 @@ unsafe fn add(
             Command::CopyPitched { from, to, extent } => {
                 add_copy(transfer::describe_copy(&from, &to, extent))
             }
+            Command::CopyArray(copy) => add_copy(array::describe_copy(&copy)),
             Command::Fill { to, pattern } => {
                 let fill = transfer::describe_fill(&to, pattern);
                 query!(driver, cuGraphAddMemsetNode(_, graph, after, count, &fill, handle))
@@ -162,6 +163,7 @@ impl Executable for CudaExecutable {
                 Command::CopyPitched { from, to, extent } => {
                     set_copy(transfer::describe_copy(&from, &to, extent))
                 }
+                Command::CopyArray(copy) => set_copy(array::describe_copy(&copy)),
                 Command::Fill { to, pattern } => {
                     let fill = transfer::describe_fill(&to, pattern);
                     call!(driver, cuGraphExecMemsetNodeSetParams(executable, node, &fill, handle))

@@ -2,6 +2,7 @@
 //! the process share memory with it.
 
 mod adapter;
+mod array;
 mod context;
 mod device;
 mod driver;

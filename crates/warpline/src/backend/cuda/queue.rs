@@ -7,7 +7,7 @@ use super::event::CudaEvent;
 use super::gate::{CudaGate, Flags};
 use super::graph::CudaExecutable;
 use super::sys::{CUstream_flags_enum, CUstream_st};
-use super::{launch, transfer};
+use super::{array, launch, transfer};
 use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast};
 use crate::error::{Result, bail};
 use crate::sync::Mutex;
@@ -49,6 +49,9 @@ impl CudaQueue {
                     *extent,
                 ),
                 Command::Fill { to, pattern } => transfer::fill(driver, stream, to, pattern),
+                Command::CopyArray(copy) => {
+                    call!(driver, cuMemcpy3DAsync_v2(&array::describe_copy(copy), stream))
+                }
                 Command::Replay(executable) => {
                     let executable = downcast::<CudaExecutable>(*executable)?.executable.0;
                     call!(driver, cuGraphLaunch(executable, stream))

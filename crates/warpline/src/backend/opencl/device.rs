@@ -99,6 +99,10 @@ impl Backend for ClDevice {
         MemoryModel { discrete: self.0.facts.discrete, orders_whole_allocations: !self.0.facts.svm }
     }
 
+    fn arrays(&self) -> &dyn crate::backend::Arrays {
+        self
+    }
+
     fn free_bytes(&self) -> Option<u64> {
         None
     }

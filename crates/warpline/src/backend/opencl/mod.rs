@@ -11,6 +11,8 @@ pub(crate) mod driver;
 pub(crate) mod event;
 mod exit;
 pub(crate) mod handle;
+mod image;
+mod image_copy;
 pub(crate) mod info;
 mod launch;
 pub(crate) mod lockstep;

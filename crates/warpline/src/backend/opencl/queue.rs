@@ -116,6 +116,9 @@ impl ClQueue {
                 Command::CopyPitched { from, to, extent } => {
                     self.transfer(target, |queue| queue.copy_pitched(from, to, extent))
                 }
+                Command::CopyArray(ref copy) => {
+                    self.transfer(target, |queue| queue.copy_array(copy))
+                }
                 Command::Fill { to, pattern } => {
                     self.transfer(target, |queue| queue.fill(to, pattern))
                 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::dependencies::{Dependencies, Stamp};
 use crate::backend::{Binary, Entry};
-use crate::{Parameter, ParameterKind, Scalar, Signature, TypeLayout};
+use crate::{ArrayShape, Parameter, ParameterKind, Scalar, Signature, TypeLayout};
 
 /// Lists the fields of structs.
 macro_rules! structs {
@@ -69,6 +69,11 @@ enums! {
         2 Local,
         3 Untyped { size },
         4 Unsupported,
+        5 Image { shape, buffer, writable },
+        6 Sampler,
+    }
+    ArrayShape {
+        0 D1, 1 D2, 2 D3, 3 LayeredD1, 4 LayeredD2, 5 Cubemap, 6 LayeredCubemap,
     }
     Scalar {
         0 Bool, 1 I8, 2 I16, 3 I32, 4 I64, 5 U8, 6 U16, 7 U32, 8 U64, 9 AnyInteger,

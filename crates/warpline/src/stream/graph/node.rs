@@ -104,6 +104,7 @@ impl std::fmt::Display for Node {
         match &self.operation {
             Operation::Launch(launch) => write!(f, "launch {}", launch.kernel.signature().name),
             Operation::Copy => write!(f, "copy of {bytes} bytes"),
+            Operation::CopyArray(_) => f.write_str("array copy"),
             Operation::CopyPitched(_) => f.write_str("pitched copy"),
             Operation::Fill { .. } => write!(f, "fill of {bytes} bytes"),
             Operation::Captured(_) => f.write_str("vendor call"),

@@ -51,6 +51,8 @@ const PRUNED: &[(&str, &str)] = &files![
     "warpline/maths.h",
     "warpline/packed.h",
     "warpline/special.h",
+    "warpline/surfaces.h",
+    "warpline/textures.h",
     "warpline/vectors.h",
     "warpline/warp.h",
 ];
@@ -81,6 +83,8 @@ const EMPTY: &[&str] = &[
     "device_types.h",
     "driver_types.h",
     "math_functions.h",
+    "surface_types.h",
+    "texture_types.h",
     "vector_functions.h",
     "vector_types.h",
 ];

@@ -17,6 +17,7 @@ use crate::backend::Entry;
 use crate::backend::opencl::device::Shared;
 use crate::backend::opencl::driver::call;
 use crate::backend::opencl::handle::{KernelHandle, ProgramHandle};
+use crate::backend::opencl::image;
 use crate::backend::opencl::program::c_string;
 use crate::backend::opencl::query::{self, ask};
 use crate::error::Result;
@@ -63,7 +64,9 @@ enum Form {
     Constant,
     Local,
     /// An image, sampler, pipe or queue.
-    Opaque,
+    Opaque {
+        writable: bool,
+    },
 }
 
 /// The kernels of a program that was built with `-cl-kernel-arg-info`.
@@ -82,12 +85,12 @@ fn declared_parameter(kernel: &KernelHandle, index: cl_uint) -> Result<DeclaredP
     let ask = |key| unsafe { ask!(clGetKernelArgInfo(kernel.raw(), index, key)) };
     let spelled = ask(CL_KERNEL_ARG_TYPE_NAME)?.text();
     let qualifiers = ask(CL_KERNEL_ARG_TYPE_QUALIFIER)?.number() as cl_uint;
+    let access = ask(CL_KERNEL_ARG_ACCESS_QUALIFIER)?.number() as cl_uint;
     let is_opaque = matches!(&*spelled, "sampler_t" | "queue_t")
         || qualifiers & CL_KERNEL_ARG_TYPE_PIPE != 0
-        || (ask(CL_KERNEL_ARG_ACCESS_QUALIFIER)?.number() as cl_uint != CL_KERNEL_ARG_ACCESS_NONE
-            && !spelled.ends_with('*'));
+        || (access != CL_KERNEL_ARG_ACCESS_NONE && !spelled.ends_with('*'));
     let form = match ask(CL_KERNEL_ARG_ADDRESS_QUALIFIER)?.number() as cl_uint {
-        _ if is_opaque => Form::Opaque,
+        _ if is_opaque => Form::Opaque { writable: access != CL_KERNEL_ARG_ACCESS_READ_ONLY },
         CL_KERNEL_ARG_ADDRESS_GLOBAL => {
             Form::Global { constant: qualifiers & CL_KERNEL_ARG_TYPE_CONST != 0 }
         }
@@ -125,7 +128,7 @@ pub(super) fn entries(
     for (index, unit) in units.iter().enumerate() {
         let here = kernels.iter().zip(&homes).filter(|(_, homes)| homes.contains(&index));
         let parameters = here.flat_map(|(kernel, _)| &kernel.parameters);
-        let sized = parameters.filter(|it| !matches!(it.form, Form::Local | Form::Opaque));
+        let sized = parameters.filter(|it| !matches!(it.form, Form::Local | Form::Opaque { .. }));
         let names: BTreeSet<_> = sized.map(|parameter| &*parameter.type_name).collect();
         let unknown = |name: &&str| *name != "void" && built_in(name, unit.is_portable).is_none();
         let names: Vec<_> = names.into_iter().filter(unknown).collect();
@@ -169,7 +172,7 @@ fn parameter(
         Form::Global { constant: false } => (format!("{global}{base}*"), pointer(true)),
         Form::Constant => (format!("__constant {base}*"), pointer(false)),
         Form::Local => (format!("__local {base}*"), ParameterKind::Local),
-        Form::Opaque => (base, ParameterKind::Unsupported),
+        Form::Opaque { writable } => (base, image::parameter_kind(&declared.type_name, writable)),
     };
     let name = users_name(&declared.name, is_portable);
     Parameter { name: Some(name).filter(|name| !name.is_empty()), type_name, kind }

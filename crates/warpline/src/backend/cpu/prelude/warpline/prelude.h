@@ -16,3 +16,5 @@
 #include "integers.h"
 #include "warp.h"
 #include "atomics.h"
+#include "textures.h"
+#include "surfaces.h"

@@ -1,0 +1,13 @@
+//! Arrays, textures and surfaces, on every device that is present.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod arguments;
+mod cases;
+mod descriptors;
+mod model;
+mod sampling;
+mod support;
+mod surfaces;
+mod transfers;
