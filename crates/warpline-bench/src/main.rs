@@ -12,7 +12,7 @@ use warpline::{Device, DeviceId};
 use warpline_bench::{Report, Result};
 
 const USAGE: &str = "usage: warpline-bench [--json FILE] [--chart FILE] [GROUP...]
-groups: launch scaling threads pool transfer sizes pipeline graph cache (default: all)
+groups: launch scaling threads pool transfer sizes pipeline graph texture cache (default: all)
 Prints a table for each device, then the JSON unless --json names a file for it.
 WARPLINE_DEVICE picks one device. --chart draws the first device's rows as SVG.";
 

@@ -5,6 +5,7 @@ mod graph;
 mod launch;
 mod pipeline;
 mod pool;
+mod texture;
 mod transfer;
 
 use warpline::{Device, DeviceId, Kernel, Source};
@@ -18,7 +19,7 @@ pub struct Group {
     pub run: fn(&Device, &mut Report) -> Result<()>,
 }
 
-pub const GROUPS: [Group; 9] = [
+pub const GROUPS: [Group; 10] = [
     Group { name: "launch", runs_on: has_driver, run: launch::single },
     Group { name: "scaling", runs_on: has_driver, run: launch::scaling },
     Group { name: "threads", runs_on: is_cuda, run: launch::threads },
@@ -27,6 +28,7 @@ pub const GROUPS: [Group; 9] = [
     Group { name: "sizes", runs_on: is_cuda, run: transfer::sizes },
     Group { name: "pipeline", runs_on: is_cuda, run: pipeline::run },
     Group { name: "graph", runs_on: is_cuda, run: graph::run },
+    Group { name: "texture", runs_on: is_cuda, run: texture::run },
     Group { name: "cache", runs_on: |_| true, run: cache::run },
 ];
 

@@ -1,0 +1,26 @@
+#[path = "../../tests/common/mod.rs"]
+mod common;
+
+use image::imageops::{FilterType, resize};
+
+use super::*;
+
+#[test]
+fn an_enlarged_photograph_matches_the_image_crate_within_one_level() {
+    let photo = picture::decode(include_bytes!("../../tests/fixtures/blur/photo.png")).unwrap();
+    let photo = photo.image.into_rgba8();
+    common::on_devices(
+        "a device with images",
+        |device| device.summary().features.images,
+        |device| {
+            assert_eq!(resample(device, &photo, [photo.width(), photo.height()]).unwrap(), photo);
+            let found = resample(device, &photo, [173, 131]).unwrap();
+            // When it enlarges, this filter is bilinear.
+            let expected = resize(&photo, 173, 131, FilterType::Triangle);
+            let worst =
+                found.iter().zip(expected.iter()).map(|(a, b)| a.abs_diff(*b)).max().unwrap();
+            assert!(worst <= 1, "off by {worst} levels");
+            Ok(())
+        },
+    );
+}
