@@ -13,8 +13,8 @@ mod signature;
 mod source;
 mod text;
 
-pub(crate) use arguments::{Slot, for_each_tuple};
 pub use arguments::{Arguments, KernelParameters};
+pub(crate) use arguments::{Slot, for_each_tuple};
 pub use grid::Grid;
 pub(crate) use launch::CheckedLaunch;
 pub use launch::Kernel;
