@@ -39,6 +39,7 @@ mod stream;
 mod sync;
 #[cfg(test)]
 mod testing;
+mod workers;
 
 pub use array::{
     AddressMode, Array, ArrayDescriptor, ArrayFlags, ArrayFormat, ArrayShape, ArrayView,

@@ -1,5 +1,6 @@
 //! Transfers of ordinary memory, each timed to completion.
 
+use std::cell::RefCell;
 use std::hint::black_box;
 
 use warpline::{Device, DeviceBuffer, Stream};
@@ -85,16 +86,18 @@ impl Sides {
         )?;
         report.add(&format!("{size} up from a slice"), &ours, (PAGEABLE, &theirs), up);
 
-        let (mut our_copy, mut their_copy) = (vec![0; bytes], vec![0; bytes]);
-        // SAFETY: the vector has `bytes`.
-        let mut bare = || unsafe { self.bare_down(their_copy.as_mut_ptr(), bytes) };
-        let [ours, theirs] = interleave(rounds, [&mut || self.down(&mut our_copy), &mut bare])?;
-        report.add(&format!("{size} down into a slice"), &ours, (PAGEABLE, &theirs), down);
-        if our_copy == host && their_copy == host {
-            Ok(())
-        } else {
-            Err("the data did not come back".into())
+        // One destination for both, as the placement of its pages can outweigh the difference.
+        let copy = RefCell::new(vec![0; bytes]);
+        self.down(&mut copy.borrow_mut())?;
+        if *copy.borrow() != host {
+            return Err("the data did not come back".into());
         }
+        // SAFETY: the vector has `bytes`.
+        let mut bare = || unsafe { self.bare_down(copy.borrow_mut().as_mut_ptr(), bytes) };
+        let [ours, theirs] =
+            interleave(rounds, [&mut || self.down(&mut copy.borrow_mut()), &mut bare])?;
+        report.add(&format!("{size} down into a slice"), &ours, (PAGEABLE, &theirs), down);
+        Ok(())
     }
 }
 

@@ -12,7 +12,7 @@
 
 mod array;
 mod command;
-pub(crate) mod cpu;
+mod cpu;
 mod cuda;
 pub(crate) mod cxx;
 pub(crate) mod finder;
@@ -86,6 +86,12 @@ pub(crate) struct CompileMode {
 /// An open device.
 pub(crate) trait Backend: Any + Send + Sync {
     fn memory_model(&self) -> MemoryModel;
+
+    /// What the driver spends on a device allocation, however small, if that is much. It is a power
+    /// of two, and only for memory whose ranges are ordered separately.
+    fn allocation_granule(&self) -> Option<usize> {
+        None
+    }
 
     /// The bytes of device memory that are free now, where the driver tells.
     fn free_bytes(&self) -> Option<u64>;

@@ -190,8 +190,9 @@ fn explain(
              mutable, or as `arg::read_only(..)` if the kernel only reads it"
         ),
         Misfit::Misaligned(align) => {
-            let place =
-                span.map(|span| format!(" that starts at byte {}", span.start)).unwrap_or_default();
+            let place = span
+                .map(|span| format!(" that starts at byte {}", span.offset()))
+                .unwrap_or_default();
             format!(
                 "is `{expected}`, which must be aligned to {align} bytes, but {passed}{place} was passed"
             )

@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::slabs::Place;
 use crate::backend::{RawMemory, Space};
 use crate::device::DeviceState;
 use crate::process;
@@ -14,6 +15,8 @@ use crate::stream::{Access, Tracker};
 pub(crate) struct Block {
     pub device: &'static DeviceState,
     pub memory: RawMemory,
+    /// Where in `memory` the block begins. Spans count from the start of `memory`.
+    pub start: usize,
     pub bytes: usize,
     pub tracker: Tracker,
     ordered_whole: bool,
@@ -30,23 +33,31 @@ enum Origin {
 impl Block {
     fn new(
         device: &'static DeviceState,
-        memory: RawMemory,
+        Place { memory, start }: Place,
         bytes: usize,
         origin: Origin,
     ) -> Arc<Self> {
         let ordered_whole = device.memory_model.orders_whole_allocations
             && !matches!(origin, Origin::Pool(Space::Pinned));
         let tracker = Tracker::new();
-        Arc::new(Self { device, memory, bytes, tracker, ordered_whole, origin: Some(origin) })
+        Arc::new(Self {
+            device,
+            memory,
+            start,
+            bytes,
+            tracker,
+            ordered_whole,
+            origin: Some(origin),
+        })
     }
 
-    pub fn pooled(
+    pub(super) fn pooled(
         device: &'static DeviceState,
         space: Space,
-        memory: RawMemory,
+        place: Place,
         bytes: usize,
     ) -> Arc<Self> {
-        Self::new(device, memory, bytes, Origin::Pool(space))
+        Self::new(device, place, bytes, Origin::Pool(space))
     }
 
     /// Tracks memory that stays valid as long as `owner` lives.
@@ -56,7 +67,12 @@ impl Block {
         bytes: usize,
         owner: impl Any + Send + Sync,
     ) -> Lease {
-        Lease::new(Self::new(device, memory, bytes, Origin::Owner(Box::new(owner))))
+        Lease::new(Self::new(
+            device,
+            Place { memory, start: 0 },
+            bytes,
+            Origin::Owner(Box::new(owner)),
+        ))
     }
 
     /// What the tracker is told about a use of these bytes.
@@ -74,9 +90,12 @@ impl Drop for Block {
     fn drop(&mut self) {
         let (device, marks) = (self.device, self.tracker.pending());
         match self.origin.take() {
-            Some(Origin::Pool(space)) => {
-                device.pool(space).release(device, self.memory, self.bytes, marks)
-            }
+            Some(Origin::Pool(space)) => device.pool(space).release(
+                device,
+                Place { memory: self.memory, start: self.start },
+                self.bytes,
+                marks,
+            ),
             Some(Origin::Owner(owner)) => device.releases.drop_after(marks, owner),
             None => {}
         }

@@ -45,13 +45,14 @@ impl<T: Element> DeviceBuffer<T> {
     ) -> Result<Self> {
         let bytes = element::byte_len::<T>(len)?;
         let block = device.pool(space).allocate(device, bytes, stream)?;
-        Ok(Self { block, start: 0, bytes, element: PhantomData })
+        Ok(Self { start: block.start, block, bytes, element: PhantomData })
     }
 
     /// A buffer of a whole block.
     pub(crate) fn from_block(block: Lease) -> Result<Self> {
-        let bytes = Span { block: Some(&block), start: 0, bytes: block.bytes }.cast::<T>()?.bytes;
-        Ok(Self { block, start: 0, bytes, element: PhantomData })
+        let bytes =
+            Span { block: Some(&block), start: block.start, bytes: block.bytes }.cast::<T>()?.bytes;
+        Ok(Self { start: block.start, block, bytes, element: PhantomData })
     }
 
     #[inline]

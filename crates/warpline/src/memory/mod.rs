@@ -8,6 +8,7 @@ mod guard;
 mod pitched;
 mod pointer;
 mod pool;
+mod slabs;
 mod slice;
 mod span;
 mod staging;

@@ -1,14 +1,15 @@
 //! The caching allocator. A freed block is cached with its stamps, so it can be handed out at
 //! once: its next owner's first use waits for whatever is still running.
 //!
-//! Every block is its own driver allocation, which keeps the drivers' memory checkers useful.
+//! Blocks are never split or joined, which keeps the drivers' memory checkers useful.
 //! The pool's lock is never held over a driver call or the drop of a block.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::block::{Block, Lease};
-use crate::backend::{RawMemory, Space};
+use super::slabs::{Place, Slabs};
+use crate::backend::Space;
 use crate::device::{ATTEMPTS, DeviceState};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::process;
@@ -134,11 +135,12 @@ impl State {
 pub(crate) struct Pool {
     space: Space,
     state: Mutex<State>,
+    slabs: Slabs,
 }
 
 impl Pool {
     pub fn new(space: Space) -> Self {
-        Self { space, state: Mutex::default() }
+        Self { space, state: Mutex::default(), slabs: Slabs::default() }
     }
 
     /// A block of at least `bytes` (at most `isize::MAX`), for a first use on `stream` or else on
@@ -214,15 +216,15 @@ impl Pool {
             total.ok_or_else(|| error!(OutOfMemory, "the pool's limit is {limit} bytes"))?;
         drop(state);
 
-        let memory = match size {
-            0 => Ok(RawMemory::default()),
-            _ => device.health.call(|| device.backend.allocate(self.space, size)),
+        let place = match size {
+            0 => Ok(Place::default()),
+            _ => self.slabs.allocate(device, self.space, size),
         };
         let mut state = self.state.lock();
-        let memory = memory.inspect_err(|_| state.reserved -= size)?;
+        let place = place.inspect_err(|_| state.reserved -= size)?;
         state.misses += 1;
         state.peak = state.peak.max(state.in_use());
-        Ok(Block::pooled(device, self.space, memory, size))
+        Ok(Block::pooled(device, self.space, place, size))
     }
 
     #[cold]
@@ -262,10 +264,10 @@ impl Pool {
     }
 
     /// Gives a dropped block's memory back to the driver after `marks`.
-    pub fn release(
+    pub(super) fn release(
         &'static self,
         device: &'static DeviceState,
-        memory: RawMemory,
+        place: Place,
         bytes: usize,
         marks: Marks,
     ) {
@@ -274,9 +276,11 @@ impl Pool {
         }
         self.state.lock().releasing += bytes;
         device.releases.free_after(marks, move |done| {
-            // SAFETY: the block owned the memory, and all work that used it is complete.
-            let free = || unsafe { device.backend.free(self.space, memory, bytes) };
-            if done.is_ok() {
+            if let Some(whole) =
+                done.ok().and_then(|()| self.slabs.vacate(device, self.space, place, bytes))
+            {
+                // SAFETY: no other block lies in the memory, and all work that used it is complete.
+                let free = || unsafe { device.backend.free(self.space, place.memory, whole) };
                 // Memory that the driver will not take back is leaked, and no longer counted.
                 let _ = (0..ATTEMPTS).any(|_| device.health.call(free).is_ok());
             }

@@ -48,6 +48,11 @@ impl<'a> Span<'a> {
         })
     }
 
+    /// Its offset in its block, for messages.
+    pub fn offset(&self) -> usize {
+        self.start - self.block.map_or(0, |block| block.start)
+    }
+
     /// Whether its first byte lies at a multiple of `align`, a power of two.
     #[inline]
     pub fn is_aligned_to(&self, align: usize) -> bool {
@@ -147,7 +152,7 @@ impl<'a> Span<'a> {
             bail!(
                 InvalidInput,
                 "a view at byte {} is not aligned to {align} for `{}`",
-                self.start,
+                self.offset(),
                 name()
             );
         }

@@ -6,14 +6,13 @@
 //! caller's memory and an error can return at once.
 
 use std::mem::MaybeUninit;
-use std::sync::OnceLock;
 
 use super::span::Span;
 use super::streaming;
 use crate::error::Result;
 use crate::stream::Fencing;
 use crate::sync::Mutex;
-use crate::{PinnedBuffer, ReadGuard, Stream, WriteGuard};
+use crate::{PinnedBuffer, ReadGuard, Stream, WriteGuard, workers};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -34,12 +33,9 @@ struct Split {
 
 impl Split {
     fn new(bytes: usize) -> Self {
-        static CORES: OnceLock<usize> = OnceLock::new();
-        let cores =
-            *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
         // Other threads take a while to wake. Then four pay at once, and more from a large slot each.
         let wanted = if bytes < 4 * MIB { 1 } else { (bytes / MAX_SLOT_BYTES).max(4) };
-        let threads = wanted.clamp(1, cores.min(MAX_THREADS));
+        let threads = wanted.clamp(1, workers::cores().min(MAX_THREADS));
         // Powers of two, so that transfers of all sizes share a few slots.
         let slot_bytes =
             (bytes / threads.max(2) / 2).next_power_of_two().clamp(MIN_SLOT_BYTES, MAX_SLOT_BYTES);
@@ -61,7 +57,7 @@ impl Split {
                 }
             }
         };
-        crate::backend::cpu::workers::share(self.threads, &worker);
+        workers::share(self.threads, &worker);
         pieces.lock().as_ref().map(drop).map_err(Clone::clone)
     }
 }

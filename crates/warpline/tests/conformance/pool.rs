@@ -27,6 +27,33 @@ fn a_new_block_is_zeroed_and_a_freed_one_is_reused() {
 }
 
 #[test]
+fn many_small_buffers_keep_their_own_contents() {
+    alone_on_each_device(|device| {
+        let streams = [device.new_stream()?, device.new_stream()?];
+        let ones = streams[0].upload(&[1u32; 200])?;
+        for _ in 0..2 {
+            let mut buffers = Vec::new();
+            for index in 0..120 {
+                let mut buffer = streams[index % 2].upload(&vec![index as u32; 50 + index])?;
+                mix_in(&streams[index % 3 % 2], &ones, &mut buffer, 0)?;
+                buffers.push(buffer);
+            }
+            for (index, buffer) in buffers.iter().enumerate() {
+                assert_eq!(streams[0].download(buffer)?, vec![31 * index as u32 + 1; 50 + index]);
+            }
+            refused(
+                buffers[119].cast::<u8>()?.slice(1..5)?.cast::<u32>(),
+                ErrorKind::InvalidInput,
+                &["at byte 1 "],
+            );
+            drop(buffers);
+            device.pool().trim()?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_block_that_is_still_in_use_passes_to_another_stream_in_order() {
     alone_on_each_device(|device| {
         let (stream, other) = (device.new_stream()?, device.new_stream()?);

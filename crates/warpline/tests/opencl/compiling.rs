@@ -43,8 +43,8 @@ fn defines_and_options_may_hold_spaces() {
         let module = device.compile(source.clone())?;
         assert_eq!(answer_of(&module)?, 24);
         assert!(module.log().contains("value.h:2:"), "{}", module.log());
-        // Oclgrind drops the option.
-        if !is_oclgrind(device) {
+        // Oclgrind drops the option, and NVIDIA's driver lets `#warning` pass under it.
+        if !is_oclgrind(device) && !device.summary().vendor.contains("NVIDIA") {
             refused(
                 device.compile(source.with_option("-Werror")),
                 ErrorKind::Compile,

@@ -181,6 +181,8 @@ fn the_driver_keeps_little_host_memory_for_small_buffers_and_past_commands() {
             device.synchronize()
         };
         fills(4000, &streams)?;
+        // The first few dozen small buffers may each have an allocation of their own.
+        let _first = [(); 40].map(|()| streams[0].alloc::<u8>(256).unwrap());
         let grown = [
             growth("fills", || fills(4000, &streams[..1]))?,
             growth("fills that cross streams", || fills(4000, &streams))?,

@@ -14,11 +14,9 @@ mod host;
 mod info;
 mod pages;
 mod program;
-mod progress;
 mod queue;
 mod run;
 mod task;
-pub(crate) mod workers;
 
 use std::sync::Arc;
 
@@ -44,7 +42,7 @@ pub(super) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
         version: Version::new(ARCHITECTURE / 100, ARCHITECTURE / 10 % 10),
         memory_bytes: host::total_bytes(),
         max_buffer_bytes: host::total_bytes(),
-        compute_units: host::cores(),
+        compute_units: crate::workers::cores(),
         max_block_threads: MAX_BLOCK_THREADS,
         max_block_size: [1024, 1024, 64],
         max_grid_size: [i32::MAX as usize, 65535, 65535],

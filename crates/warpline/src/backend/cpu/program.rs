@@ -8,7 +8,7 @@ use std::sync::Arc;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::compile::io_error;
-use super::{MAX_BLOCK_THREADS, abi, elf, host, pages};
+use super::{MAX_BLOCK_THREADS, abi, elf, pages};
 use crate::Signature;
 use crate::backend::{self, Binary, CompileMode, Entry, FunctionLimits, Global, RawMemory};
 use crate::error::{Result, bail, error};
@@ -191,6 +191,6 @@ impl backend::Function for Function {
     }
 
     fn max_cooperative_blocks(&self, _threads: usize, _shared_bytes: usize) -> Result<usize> {
-        Ok(host::cores())
+        Ok(crate::workers::cores())
     }
 }

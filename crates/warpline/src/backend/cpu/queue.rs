@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::progress::{Progress, lock};
 use super::task::{Batch, Task};
 use crate::backend::{self, Command, RawQueue, Reporter, downcast, downcast_mut};
 use crate::error::{Result, error};
+use crate::workers::progress::{Progress, lock};
 
 pub(super) struct Queue(Arc<Shared>);
 

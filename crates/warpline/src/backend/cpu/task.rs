@@ -8,9 +8,9 @@ use std::time::Instant;
 use super::program::Function;
 use super::queue::Point;
 use super::run::{self, Argument, Shape, View};
-use super::workers;
 use crate::backend::{Command, Launch, Pitched, RawArgument, Region, Reporter, downcast};
 use crate::error::{Result, bail, error};
+use crate::workers;
 
 /// The tasks that a batch has room for from the start.
 const CAPACITY: usize = 1024;

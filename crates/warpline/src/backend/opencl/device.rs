@@ -13,7 +13,6 @@ use super::handle::{ContextHandle, MemoryHandle, ProgramHandle, QueueHandle};
 use super::lockstep::{LockstepEvent, LockstepQueue};
 use super::program::ClProgram;
 use super::queue::ClQueue;
-use super::slabs::Slab;
 use super::{compile, memory};
 use crate::backend::{
     Backend, Binary, CompileMode, Event, MemoryModel, Program, Queue, RawMemory, Reporter, Space,
@@ -29,7 +28,6 @@ pub(crate) struct Shared {
     pub service: QueueHandle,
     /// Where each pinned buffer is mapped, by handle.
     pub(super) mappings: Mutex<HashMap<usize, usize>>,
-    pub(super) slabs: Mutex<Vec<Slab>>,
     /// Which queue numbers are taken.
     pub(super) slots: Mutex<Vec<bool>>,
     /// The program that was compiled last and the hash of its image, which spares `load` a build.
@@ -87,7 +85,6 @@ impl ClDevice {
             facts,
             context,
             mappings: Mutex::default(),
-            slabs: Mutex::default(),
             slots: Mutex::default(),
             just_built: Mutex::default(),
         })))
@@ -101,6 +98,10 @@ impl Backend for ClDevice {
 
     fn arrays(&self) -> &dyn crate::backend::Arrays {
         self
+    }
+
+    fn allocation_granule(&self) -> Option<usize> {
+        (self.0.facts.svm && self.0.facts.driver == Driver::Nvidia).then_some(2 << 20)
     }
 
     fn free_bytes(&self) -> Option<u64> {

@@ -10,12 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use opencl_sys::*;
 
-use super::adapter::Driver;
 use super::chain::Target;
 use super::device::Shared;
 use super::driver::{call, create, invoke, lock};
 use super::handle::MemoryHandle;
-use super::{slabs, transfer};
+use super::transfer;
 use crate::backend::{RawMemory, Region, Space};
 use crate::error::{Error, Result, bail, error};
 
@@ -53,7 +52,7 @@ impl Drop for Allocation {
     }
 }
 
-pub(super) fn buffer_memory(buffer: MemoryHandle) -> RawMemory {
+fn buffer_memory(buffer: MemoryHandle) -> RawMemory {
     RawMemory { handle: ManuallyDrop::new(buffer).raw() as usize, ..RawMemory::default() }
 }
 
@@ -94,14 +93,11 @@ fn no_room(error: Error, bytes: usize, most: u64) -> Error {
 }
 
 fn device_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
-    let memory =
-        if device.facts.svm && device.facts.driver == Driver::Nvidia && bytes <= slabs::MAX_BYTES {
-            slabs::allocate(device, bytes)?
-        } else if device.facts.svm {
-            shared_virtual_memory(device, 0, bytes)?
-        } else {
-            buffer_memory(device.new_buffer(CL_MEM_READ_WRITE, bytes)?)
-        };
+    let memory = if device.facts.svm {
+        shared_virtual_memory(device, 0, bytes)?
+    } else {
+        buffer_memory(device.new_buffer(CL_MEM_READ_WRITE, bytes)?)
+    };
     let whole = Region { memory, offset: 0, bytes };
     // SAFETY: the block is ours, and is not freed before the fill is over.
     let filled =
@@ -116,7 +112,7 @@ fn device_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
 }
 
 /// An SVM block, and a buffer over it for the calls that take nothing else.
-pub(super) fn shared_virtual_memory(
+fn shared_virtual_memory(
     device: &Shared,
     flags: cl_svm_mem_flags,
     bytes: usize,
@@ -171,10 +167,6 @@ fn pinned_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
 /// `memory` was made in this file for this space, and no work uses it.
 pub(super) unsafe fn free(device: &Shared, space: Space, memory: RawMemory) -> Result<()> {
     FREES.fetch_add(1, Ordering::SeqCst);
-    // SAFETY: the caller's promise.
-    if memory.address != 0 && unsafe { slabs::release(device, memory) }? {
-        return Ok(());
-    }
     // SAFETY: `allocate` left this count in the handle.
     let buffer = unsafe { MemoryHandle::adopt(memory.handle as cl_mem) };
     if space == Space::Pinned {

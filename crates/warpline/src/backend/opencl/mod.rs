@@ -20,7 +20,6 @@ pub(crate) mod memory;
 pub(crate) mod program;
 pub(crate) mod query;
 pub(crate) mod queue;
-mod slabs;
 mod status;
 mod transfer;
 pub(crate) mod views;

@@ -11,7 +11,6 @@ use super::chain::Target;
 use super::device::Shared;
 use super::driver::create;
 use super::handle::MemoryHandle;
-use super::query::ask;
 use super::transfer::{buffer_region, copy_directly};
 use crate::backend::{RawArgument, Region};
 use crate::error::{Result, bail};
@@ -160,18 +159,8 @@ impl Views {
 /// # Safety
 /// The region's buffer is alive.
 pub(crate) unsafe fn sub_buffer(region: Region) -> Result<MemoryHandle> {
-    let (mut parent, mut origin) = (region.memory.handle as cl_mem, region.offset);
-    // An SVM block may be a part of a slab, and sub-buffers do not nest.
-    if region.memory.address != 0 {
-        let block = parent;
-        // SAFETY: the caller's promise.
-        let ask = |key| unsafe { ask!(clGetMemObjectInfo(block, key)) }.map(|answer| answer.size());
-        if let slab @ 1.. = ask(CL_MEM_ASSOCIATED_MEMOBJECT)? {
-            (parent, origin) = (slab as cl_mem, origin + ask(CL_MEM_OFFSET)?);
-        }
-    }
-    let range = cl_buffer_region { origin, size: region.bytes };
-    let range = (&raw const range).cast();
+    let range = cl_buffer_region { origin: region.offset, size: region.bytes };
+    let (parent, range) = (region.memory.handle as cl_mem, (&raw const range).cast());
     // SAFETY: the caller's promise. The driver copies the range, and the new count is ours.
     unsafe {
         create!(clCreateSubBuffer(parent, 0, CL_BUFFER_CREATE_TYPE_REGION, range))

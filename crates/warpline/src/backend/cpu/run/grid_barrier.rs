@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::backend::cpu::progress::{Progress, lock};
+use crate::workers::progress::{Progress, lock};
 
 pub(super) struct GridBarrier {
     blocks: Mutex<Blocks>,

@@ -16,8 +16,8 @@ use smallvec::SmallVec;
 use self::grid_barrier::GridBarrier;
 use super::check::Checker;
 use super::program::Function;
-use super::workers;
 use crate::error::{Error, Result, error};
+use crate::workers;
 
 /// The sizes of a launch.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ pub(super) unsafe fn launch(
     // SAFETY: the caller's promise, and the checker's copies stand in for the views.
     unsafe { run(function, shape, &arguments, values, Some(&checker)) }?;
     // SAFETY: the views are still valid.
-    unsafe { super::progress::lock(&checker).write_back() };
+    unsafe { crate::workers::progress::lock(&checker).write_back() };
     Ok(())
 }
 

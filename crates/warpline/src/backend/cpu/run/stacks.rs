@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::backend::cpu::abi::Fiber;
 use crate::backend::cpu::host;
 use crate::backend::cpu::pages::{Pages, Usage};
-use crate::backend::cpu::progress::lock;
 use crate::error::Result;
+use crate::workers::progress::lock;
 
 /// CUDA's limit on a thread's local memory, and room for calls into the runtime.
 const STACK_BYTES: usize = (512 + 64) << 10;

@@ -16,8 +16,8 @@ use crate::backend::cpu::abi::{Access, Assertion, Block, Fiber, Request};
 use crate::backend::cpu::check::{Actor, BlockOrder, Checker, Fault};
 use crate::backend::cpu::pages::{Pages, Usage};
 use crate::backend::cpu::program::string;
-use crate::backend::cpu::progress::lock;
 use crate::error::Result;
+use crate::workers::progress::lock;
 
 /// Keeps other memory away from both ends of dynamic shared memory.
 const MARGIN_BYTES: usize = 64 << 10;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 const SPIN: Duration = Duration::from_micros(40);
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub(crate) struct Progress {
     count: AtomicU64,
     /// The least count that a sleeper waits for, so that the steps before it wake nobody.
     wanted: AtomicU64,
@@ -16,13 +16,13 @@ pub(super) struct Progress {
     raised: Condvar,
 }
 
-/// No lock of this back end guards state that a panic could leave half changed.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// None of these locks guards state that a panic could leave half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Waits a little for something that is likely to be soon, and tells whether it came.
-pub(super) fn spin(done: impl Fn() -> bool) -> bool {
+pub(crate) fn spin(done: impl Fn() -> bool) -> bool {
     let start = Instant::now();
     while !done() {
         if start.elapsed() > SPIN {

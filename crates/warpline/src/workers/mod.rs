@@ -1,13 +1,14 @@
-//! The threads that help a queue's own thread with one task.
+//! The threads that help another thread with one task: a CPU launch, or a large transfer.
 //!
 //! The owner of a task works on it too, and never waits for a helper that has not started. So a
 //! long kernel on one stream slows the others down, but cannot stop them.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 
-use super::host;
-use super::progress::{Progress, lock};
+pub(crate) mod progress;
+
+use progress::{Progress, lock};
 
 type Work<'a> = &'a (dyn Fn() + Sync);
 
@@ -28,7 +29,7 @@ pub(crate) fn share(workers: usize, work: Work<'_>) {
         return work();
     }
     STARTED.call_once(|| {
-        for _ in 1..host::cores() {
+        for _ in 1..cores() {
             // With fewer helpers, tasks only take longer.
             let _ = std::thread::Builder::new().name("warpline-worker".into()).spawn(help);
         }
@@ -79,7 +80,7 @@ fn help() {
 }
 
 /// Numbers that workers take in order, in pieces that shrink so that all finish together.
-pub(super) struct Range {
+pub(crate) struct Range {
     next: AtomicU64,
     end: u64,
 }
@@ -90,12 +91,17 @@ impl Range {
     }
 
     pub fn useful_workers(&self) -> usize {
-        self.end.min(host::cores() as u64) as usize
+        self.end.min(cores() as u64) as usize
     }
 
     pub fn take(&self) -> Option<std::ops::Range<u64>> {
-        let after = |start: u64| start + (self.end - start).div_ceil(8 * host::cores() as u64);
+        let after = |start: u64| start + (self.end - start).div_ceil(8 * cores() as u64);
         let advance = |start| (start < self.end).then(|| after(start));
         self.next.fetch_update(Relaxed, Relaxed, advance).ok().map(|start| start..after(start))
     }
+}
+
+pub(crate) fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
