@@ -63,3 +63,7 @@ pub use memory::{
 pub use stream::{Completion, Event, Graph, Operand, Operands, RawStream, RawView, Stream};
 #[cfg(feature = "derive")]
 pub use warpline_derive::Element;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

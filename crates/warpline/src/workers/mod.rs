@@ -101,6 +101,7 @@ impl Range {
     }
 }
 
+/// How many threads the process can run at once.
 pub(crate) fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();
     *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))

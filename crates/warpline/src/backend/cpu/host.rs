@@ -30,8 +30,6 @@ pub(super) fn features() -> String {
     format!("{} {}", name(), processor(&["flags", "Features", "isa"]).unwrap_or_default())
 }
 
-/// How many threads the process can run at once.
-
 pub(super) fn free_bytes() -> Option<u64> {
     let text = std::fs::read_to_string("/proc/meminfo").ok()?;
     let kibibytes: u64 = field(&text, &["MemAvailable"])?.strip_suffix(" kB")?.parse().ok()?;
