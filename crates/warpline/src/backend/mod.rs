@@ -99,6 +99,8 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Allocates `bytes` (never 0), aligned to at least 128, zeroed and ready for any queue.
     fn allocate(&self, space: Space, bytes: usize) -> Result<RawMemory>;
 
+    /// After an error the memory is still allocated, and the call may be repeated.
+    ///
     /// # Safety
     /// `memory` came from `allocate` with this space and size, and no work uses it.
     unsafe fn free(&self, space: Space, memory: RawMemory, bytes: usize) -> Result<()>;

@@ -22,7 +22,7 @@ pub use info::DeviceInfo;
 pub use info_key::InfoKey;
 pub(crate) use info_key::Query;
 pub(crate) use selection::find;
-pub(crate) use service::{ATTEMPTS, Backoff};
+pub(crate) use service::{Backoff, insist};
 pub(crate) use state::DeviceState;
 pub use summary::{DeviceFeatures, DeviceKind, DeviceSummary, PciAddress};
 pub use version::Version;

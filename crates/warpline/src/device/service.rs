@@ -13,7 +13,12 @@ use crate::stream::{Mark, Marks};
 use crate::sync::Mutex;
 
 /// A driver call that fails this many times in a row is taken to have failed for good.
-pub(crate) const ATTEMPTS: usize = 3;
+const ATTEMPTS: usize = 3;
+
+/// Repeats a call whose failure would mean a leak or a hang, and that does nothing when it fails.
+pub(crate) fn insist<T>(mut call: impl FnMut() -> Result<T>) -> Result<T> {
+    (1..ATTEMPTS).fold(call(), |result, _| result.or_else(|_| call()))
+}
 
 /// Pauses that grow by a quarter, so that polling adds about that share to a wait, and at most 1 ms.
 pub(crate) struct Backoff(Duration);

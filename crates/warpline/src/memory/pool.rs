@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::block::{Block, Lease};
 use super::slabs::{Place, Slabs};
 use crate::backend::Space;
-use crate::device::{ATTEMPTS, DeviceState};
+use crate::device::{DeviceState, insist};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::process;
 use crate::stream::{Marks, Timeline};
@@ -282,7 +282,7 @@ impl Pool {
                 // SAFETY: no other block lies in the memory, and all work that used it is complete.
                 let free = || unsafe { device.backend.free(self.space, place.memory, whole) };
                 // Memory that the driver will not take back is leaked, and no longer counted.
-                let _ = (0..ATTEMPTS).any(|_| device.health.call(free).is_ok());
+                let _ = insist(|| device.health.call(free));
             }
             let mut state = self.state.lock();
             state.releasing -= bytes;

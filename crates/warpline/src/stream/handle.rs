@@ -10,7 +10,7 @@ use super::ordering::{self, Fencing};
 use super::timeline::{Marks, Timeline};
 use crate::Device;
 use crate::backend::{Command, Queue};
-use crate::device::{ATTEMPTS, DeviceState};
+use crate::device::{DeviceState, insist};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::process::{self, Guarded};
 
@@ -202,10 +202,7 @@ impl Live {
             },
         );
         let Some((queue, mark)) = reached else { return submitted.map(drop) };
-        let mut waited = queue.synchronize();
-        for _ in 1..ATTEMPTS {
-            waited = waited.or_else(|_| queue.synchronize());
-        }
+        let waited = insist(|| queue.synchronize());
         let fatal = |error: Error| match error.kind() {
             ErrorKind::DeviceFault => error,
             _ => error!(DeviceFault, "a transfer could not be waited for: {error}"),

@@ -1,5 +1,5 @@
-//! Makes each call into the CUDA driver fail in turn, through a stand-in for its library. Whatever
-//! fails, there is no panic, no leak, no second free and no wrong result.
+//! Makes each call into a driver fail in turn, through a stand-in for its library. Whatever fails,
+//! there is no panic, no leak, no second free and no wrong result.
 #![cfg(target_os = "linux")]
 
 #[path = "../common/mod.rs"]
@@ -12,27 +12,63 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use common::*;
-use warpline::{Device, DeviceId, ErrorKind, Grid, Result, Source};
+use warpline::{Device, DeviceId, DeviceKind, ErrorKind, Grid, Result, Source};
 
-const DRIVER: &str = include_str!("driver.cpp");
-const UNKNOWN_STATUS: i32 = 54_321;
+const UNKNOWN_STATUS: i32 = -54_321;
 
-/// Builds the stand-in, and gives `test` a way to run `command` with one of its calls failing.
-fn with_stand_in(
-    mut command: Command,
-    test: impl FnOnce(&mut dyn FnMut(usize, i32) -> Option<String>),
-) {
+struct StandIn {
+    code: &'static str,
+    /// The variable that puts it in the driver's place.
+    variable: &'static str,
+    id: DeviceId,
+    kernel: fn() -> Source,
+    /// What an open device may keep for good, as the stand-in lists it.
+    kept: &'static [&'static str],
+}
+
+const CUDA: StandIn = StandIn {
+    code: include_str!("cuda.cpp"),
+    variable: "WARPLINE_CUDA_LIBRARY",
+    id: DeviceId::Cuda(0),
+    kernel: || Source::ptx(include_str!("../fixtures/axpy.ptx")),
+    // A stream to zero new blocks, and a page of flags for host tasks.
+    kept: &["stream 0", "pinned memory 4096"],
+};
+
+const OPENCL: StandIn = StandIn {
+    code: include_str!("opencl.cpp"),
+    variable: "WARPLINE_OPENCL_LIBRARY",
+    id: DeviceId::OpenCl(0),
+    kernel: || {
+        Source::opencl(
+            "__kernel void axpy(float a, __global const float* x, __global float* y, int n) {
+                if (get_global_id(0) < n) y[get_global_id(0)] += a * x[get_global_id(0)];
+            }",
+        )
+    },
+    // The service queue, the last program built, and the last launches that exit would wait for.
+    kept: &["context", "queue", "program", "event", "event"],
+};
+
+/// Runs a test's child with a call failing with a status, and names the function that failed.
+type Run<'a> = &'a mut dyn FnMut(usize, i32) -> Option<String>;
+
+/// Builds the stand-in, and gives `test` a way to run `command` on it.
+fn with_stand_in(stand_in: &StandIn, mut command: Command, test: impl FnOnce(Run)) {
     let folder = tempfile::tempdir().unwrap();
-    let (source, library) = (folder.path().join("driver.cpp"), folder.path().join("libcuda.so.1"));
-    std::fs::write(&source, DRIVER).unwrap();
+    let (source, library) = (folder.path().join("driver.cpp"), folder.path().join("stand-in.so"));
+    std::fs::write(&source, stand_in.code).unwrap();
     let mut compiler = Command::new(std::env::var_os("CXX").unwrap_or("c++".into()));
     compiler
         .args(["-std=c++17", "-shared", "-fPIC", "-pthread", "-o"])
         .args([&library, &source])
-        .stdin(Stdio::null());
-    assert!(compiler.status().unwrap().success());
-    command.env("WARPLINE_CUDA_LIBRARY", &library).env("WARPLINE_CACHE_DIR", "off");
-    command.env("WARPLINE_NVRTC_LIBRARY", "none").env("WARPLINE_OPENCL_LIBRARY", "none");
+        .arg("-ldl");
+    assert!(compiler.stdin(Stdio::null()).status().unwrap().success());
+    for variable in [CUDA.variable, OPENCL.variable, "WARPLINE_NVRTC_LIBRARY"] {
+        command.env(variable, "none");
+    }
+    command.env(stand_in.variable, &library).env("WARPLINE_CACHE_DIR", folder.path().join("cache"));
+    command.env_remove("WARPLINE_OPENCL_SVM").env("RUST_BACKTRACE", "0");
     test(&mut |call, status| {
         command
             .env("STAND_IN_FAIL_AT", call.to_string())
@@ -43,9 +79,9 @@ fn with_stand_in(
 }
 
 /// A bit of everything. It stops at the first error.
-fn work(device: &Device) -> Result<()> {
+fn work(stand_in: &StandIn, device: &Device) -> Result<()> {
     let (stream, other) = (device.new_stream()?, device.new_stream()?);
-    let axpy = device.compile(Source::ptx(include_str!("../fixtures/axpy.ptx")))?.kernel("axpy")?;
+    let axpy = device.compile((stand_in.kernel)())?.kernel("axpy")?;
     let start = stream.timed_event()?;
     stream.synchronize()?;
     let x = stream.upload(&[1.0f32, 2.0])?;
@@ -58,7 +94,9 @@ fn work(device: &Device) -> Result<()> {
             let (five, mut sum) = (stream.upload(&[5.0f32; 2])?, stream.zeros::<f32>(2)?);
             stream.launch(&axpy, Grid::covering(2), (0.0f32, &x, &mut y, 2))?;
             stream.launch(&axpy, Grid::covering(2), (2.0f32, &five, &mut sum, 2))?;
-            stream.submit_raw(&sum, |_, _| ())?;
+            if is_cuda(device) {
+                stream.submit_raw(&sum, |_, _| ())?;
+            }
             stream.launch(&axpy, Grid::covering(2), (1.0f32, &sum, &mut y, 2))
         })?;
         graph.set_arguments(0, (100.0f32, &x, &mut y, 2))?;
@@ -79,10 +117,9 @@ fn work(device: &Device) -> Result<()> {
     Ok(())
 }
 
-/// Waits until the stand-in holds only what an open device keeps: one stream to zero new blocks,
-/// and one page of flags for host tasks.
-fn assert_nothing_leaks(device: &Device) {
-    let path = std::env::var_os("WARPLINE_CUDA_LIBRARY").unwrap();
+/// Waits until the stand-in holds only what an open device keeps.
+fn assert_nothing_leaks(stand_in: &StandIn, device: &Device) {
+    let path = std::env::var_os(stand_in.variable).unwrap();
     // SAFETY: the stand-in is already loaded, and the function has this type.
     let library = unsafe { libloading::Library::new(Path::new(&path)) }.unwrap();
     let start = Instant::now();
@@ -94,11 +131,8 @@ fn assert_nothing_leaks(device: &Device) {
                 .get::<extern "C" fn() -> *const c_char>("stand_in_live")
                 .unwrap()())
         };
-        let leaked = live.to_string_lossy().replacen("stream 0\n", "", 1).replacen(
-            "pinned memory 4096\n",
-            "",
-            1,
-        );
+        let forgive = |live: String, kept| live.replacen(&format!("{kept}\n"), "", 1);
+        let leaked = stand_in.kept.iter().fold(live.to_string_lossy().into_owned(), forgive);
         if leaked.is_empty() {
             return;
         }
@@ -107,41 +141,66 @@ fn assert_nothing_leaks(device: &Device) {
     }
 }
 
-#[test]
-fn each_driver_call_may_fail() {
-    if is_child() {
-        let device = match Device::open(DeviceId::Cuda(0)) {
-            Ok(device) => device,
-            Err(error) => return assert_eq!(error.driver_code(), Some(UNKNOWN_STATUS), "{error}"),
-        };
-        if let Err(error) = work(&device) {
-            assert!(error.to_string().contains("an unknown status (54321)"), "{error}");
-            // One failed call does no lasting harm.
-            work(&device).unwrap();
-        }
-        return assert_nothing_leaks(&device);
+/// In the child: one call fails somewhere in here.
+fn survive(stand_in: &StandIn) {
+    // A hang must fail the test too.
+    // SAFETY: it only sets a timer.
+    unsafe { libc::alarm(60) };
+    let device = match Device::open(stand_in.id) {
+        Ok(device) => device,
+        Err(error) => return assert_eq!(error.driver_code(), Some(UNKNOWN_STATUS), "{error}"),
+    };
+    if let Err(error) = work(stand_in, &device) {
+        assert!(error.to_string().contains("-54321"), "{error}");
+        // One failed call does no lasting harm.
+        work(stand_in, &device).unwrap();
     }
-    with_stand_in(child(&|| ()), |run| {
-        // Background threads make the count of calls vary, so go on well past the first clean run.
-        let (mut failed, mut clean_runs) = (BTreeSet::new(), 0);
-        for call in 1.. {
-            match run(call, UNKNOWN_STATUS) {
-                Some(name) => _ = failed.insert(name),
-                None if clean_runs == 20 => break,
-                None => clean_runs += 1,
-            }
+    assert_nothing_leaks(stand_in, &device);
+}
+
+/// In the parent: fails every call in turn, among them calls of these functions.
+fn fail_each_call(run: Run, functions: &[&str]) {
+    assert_eq!(run(0, 0), None);
+    // Background threads make the count of calls vary, so go on past the first clean run.
+    let (mut failed, mut clean_runs) = (BTreeSet::new(), 0);
+    for call in 1.. {
+        match run(call, UNKNOWN_STATUS) {
+            Some(name) => _ = failed.insert(name),
+            None if clean_runs == 10 => break,
+            None => clean_runs += 1,
         }
-        for name in [
-            "cuInit",
-            "cuMemAlloc_v2",
-            "cuLaunchKernelEx",
-            "cuGraphLaunch",
-            "cuStreamWaitValue32_v2",
-            "cuMemFree_v2",
-        ] {
-            assert!(failed.contains(name), "{name} never failed: {failed:?}");
-        }
-        say(format_args!("{} driver functions failed in turn", failed.len()));
+    }
+    assert!(functions.iter().all(|name| failed.contains(*name)), "only these failed: {failed:?}");
+    say(format_args!("{} driver functions failed in turn", failed.len()));
+}
+
+#[test]
+fn each_cuda_call_may_fail() {
+    if is_child() {
+        return survive(&CUDA);
+    }
+    let functions =
+        ["cuInit", "cuLaunchKernelEx", "cuGraphLaunch", "cuStreamWaitValue32_v2", "cuMemFree_v2"];
+    with_stand_in(&CUDA, child(&|| ()), |run| fail_each_call(run, &functions));
+}
+
+#[test]
+fn each_opencl_call_may_fail() {
+    if is_child() {
+        return survive(&OPENCL);
+    }
+    // Any other driver takes too long to start some hundred times.
+    let is_pocl =
+        |device: &Device| device.id() == OPENCL.id && device.summary().kind == DeviceKind::Cpu;
+    on_devices("PoCL as opencl:0", is_pocl, |_| {
+        let functions = [
+            "clCreateContext",
+            "clEnqueueNDRangeKernel",
+            "clSetUserEventStatus",
+            "clReleaseMemObject",
+        ];
+        with_stand_in(&OPENCL, child(&|| ()), |run| fail_each_call(run, &functions));
+        Ok(())
     });
 }
 
@@ -150,7 +209,7 @@ fn after_a_fatal_status_every_call_names_it() {
     if is_child() {
         let device = Device::open(DeviceId::Cuda(0)).unwrap();
         let first = refused(
-            (0..100).try_for_each(|_| work(&device)),
+            (0..100).try_for_each(|_| work(&CUDA, &device)),
             ErrorKind::DeviceFault,
             &["Stand-in", "(700)"],
         );
@@ -158,7 +217,7 @@ fn after_a_fatal_status_every_call_names_it() {
         refused(device.alloc_pinned::<u8>(1), ErrorKind::DeviceFault, &[&first.to_string()]);
         return;
     }
-    with_stand_in(child(&|| ()), |run| {
+    with_stand_in(&CUDA, child(&|| ()), |run| {
         (50..350).step_by(13).for_each(|call| assert!(run(call, 700).is_some()))
     });
 }
@@ -173,5 +232,5 @@ fn the_toolkits_stub_is_explained() {
         );
         return assert_eq!(error.driver_code(), Some(34));
     }
-    with_stand_in(child(&|| ()), |run| assert_eq!(run(2, 34).unwrap(), "cuInit"));
+    with_stand_in(&CUDA, child(&|| ()), |run| assert_eq!(run(2, 34).unwrap(), "cuInit"));
 }

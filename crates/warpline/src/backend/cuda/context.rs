@@ -48,8 +48,7 @@ impl Context {
 
     /// Runs the call of a destructor, which has nobody to tell of a failure, and so tries again.
     pub fn release(&self, call: impl Fn(&Driver) -> Result<()>) {
-        let _ = (0..crate::device::ATTEMPTS)
-            .any(|_| self.bind().and_then(|driver| call(&driver)).is_ok());
+        let _ = crate::device::insist(|| call(&*self.bind()?));
     }
 }
 

@@ -117,7 +117,7 @@ impl Driver {
         let mut message = format!(
             "{call} failed with {} ({})",
             name.unwrap_or("an unknown status".into()),
-            status.0
+            status.0 as i32
         );
         let explanation = match status {
             CUresult::CUDA_ERROR_STUB_LIBRARY => {

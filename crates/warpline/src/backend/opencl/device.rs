@@ -57,7 +57,7 @@ impl Shared {
     /// Waits for the service queue.
     pub fn finish_service(&self) -> Result<()> {
         // SAFETY: the queue is alive.
-        unsafe { call!(clFinish(self.service.raw())) }
+        crate::device::insist(|| unsafe { call!(clFinish(self.service.raw())) })
     }
 }
 

@@ -38,7 +38,9 @@ impl EventHandle {
         CLOSED_GATES.fetch_sub(1, Ordering::SeqCst);
         let set = function!(clSetUserEventStatus)?;
         // SAFETY: the event is alive.
-        check("clSetUserEventStatus", unsafe { set(self.raw(), CL_COMPLETE) })
+        crate::device::insist(|| {
+            check("clSetUserEventStatus", unsafe { set(self.raw(), CL_COMPLETE) })
+        })
     }
 
     /// Makes the later work of `queue` wait for this.

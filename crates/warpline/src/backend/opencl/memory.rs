@@ -167,18 +167,22 @@ fn pinned_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
 /// `memory` was made in this file for this space, and no work uses it.
 pub(super) unsafe fn free(device: &Shared, space: Space, memory: RawMemory) -> Result<()> {
     FREES.fetch_add(1, Ordering::SeqCst);
-    // SAFETY: `allocate` left this count in the handle.
-    let buffer = unsafe { MemoryHandle::adopt(memory.handle as cl_mem) };
+    let buffer = memory.handle as cl_mem;
     if space == Space::Pinned {
-        let mapping = lock(&device.mappings).remove(&memory.handle).unwrap_or(memory.host);
-        let (queue, mapping) = (device.service.raw(), mapping as *mut c_void);
-        // SAFETY: this is the buffer's one mapping.
-        unsafe {
-            call!(clEnqueueUnmapMemObject(queue, buffer.raw(), mapping, 0, null(), null_mut()))
-        }?;
+        // Each step is undone only once, however often an error makes the caller come back.
+        let mapping = lock(&device.mappings).get(&memory.handle).map(|&at| at as *mut c_void);
+        if let Some(mapping) = mapping {
+            let queue = device.service.raw();
+            // SAFETY: this is the buffer's one mapping.
+            unsafe {
+                call!(clEnqueueUnmapMemObject(queue, buffer, mapping, 0, null(), null_mut()))
+            }?;
+            lock(&device.mappings).remove(&memory.handle);
+        }
         device.finish_service()?;
     }
-    drop(buffer);
+    // SAFETY: `allocate` left this count in the handle.
+    drop(unsafe { MemoryHandle::adopt(buffer) });
     if memory.address != 0 {
         // SAFETY: the block is idle, and the buffer over it is gone.
         unsafe { invoke!(clSVMFree(device.context.raw(), memory.address as *mut c_void)) }?;

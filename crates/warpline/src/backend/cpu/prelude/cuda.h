@@ -6,4 +6,4 @@
 
 #define CUDA_VERSION 13000
 
-typedef unsigned long long CUdeviceptr;
+typedef unsigned long long CUdeviceptr, CUtexObject, CUsurfObject;

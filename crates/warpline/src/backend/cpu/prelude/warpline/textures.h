@@ -3,6 +3,7 @@
 #pragma once
 
 typedef unsigned long long cudaTextureObject_t;
+enum cudaTextureReadMode { cudaReadModeElementType, cudaReadModeNormalizedFloat };
 
 // Kernels are flattened, and a copy of the sampler at each fetch would take minutes to compile.
 #define __WARPLINE_CALLED inline __attribute__((noinline))
