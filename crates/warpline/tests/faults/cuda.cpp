@@ -84,15 +84,19 @@ T* memory(Handle address, size_t bytes) {
     return reinterpret_cast<T*>(address);
 }
 
+// A device that has met a fatal fault runs nothing more.
+bool is_dead() { return state.status == FATAL && state.calls >= state.fail_at; }
+
 void pump() {
+    if (is_dead()) return;
     for (auto& [handle, object] : state.live)
         while (object.kind == "stream" && !object.capturing && !object.steps.empty() && object.steps.front()())
             object.steps.pop_front();
 }
 
 int wait_until(std::unique_lock<std::mutex>& lock, const std::function<bool()>& ready) {
-    for (pump(); !ready(); pump()) lock.unlock(), usleep(50), lock.lock();
-    return 0;
+    for (pump(); !ready() && !is_dead(); pump()) lock.unlock(), usleep(50), lock.lock();
+    return is_dead() ? FATAL : 0;
 }
 
 int push(Handle stream, Step step) {
@@ -145,7 +149,7 @@ struct CopyNode { CopySide from, to; size_t bytes; };
             std::fflush(stdout);                               \
             return state.status;                               \
         }                                                      \
-        if (state.status == FATAL && state.calls > state.fail_at) return FATAL; \
+        if (is_dead()) return FATAL;                           \
         __VA_ARGS__;                                           \
     }
 #define CALL(name, parameters, ...) \

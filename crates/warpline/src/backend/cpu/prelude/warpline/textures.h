@@ -4,6 +4,9 @@
 
 typedef unsigned long long cudaTextureObject_t;
 enum cudaTextureReadMode { cudaReadModeElementType, cudaReadModeNormalizedFloat };
+struct cudaExtent {
+    decltype(sizeof 0) width, height, depth;
+};
 
 // Kernels are flattened, and a copy of the sampler at each fetch would take minutes to compile.
 #define __WARPLINE_CALLED inline __attribute__((noinline))
