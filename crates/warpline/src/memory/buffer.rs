@@ -45,14 +45,22 @@ impl<T: Element> DeviceBuffer<T> {
     ) -> Result<Self> {
         let bytes = element::byte_len::<T>(len)?;
         let block = device.pool(space).allocate(device, bytes, stream)?;
-        Ok(Self { start: block.start, block, bytes, element: PhantomData })
+        let start = block.start;
+        Ok(Self::within(block, start, bytes))
+    }
+
+    /// A buffer of a range of a block, which holds whole, aligned elements.
+    #[inline]
+    pub(crate) fn within(block: Lease, start: usize, bytes: usize) -> Self {
+        Self { block, start, bytes, element: PhantomData }
     }
 
     /// A buffer of a whole block.
     pub(crate) fn from_block(block: Lease) -> Result<Self> {
         let bytes =
             Span { block: Some(&block), start: block.start, bytes: block.bytes }.cast::<T>()?.bytes;
-        Ok(Self { start: block.start, block, bytes, element: PhantomData })
+        let start = block.start;
+        Ok(Self::within(block, start, bytes))
     }
 
     #[inline]
@@ -68,7 +76,7 @@ impl<T: Element> DeviceBuffer<T> {
     pub fn split_off(&mut self, at: usize) -> Result<Self> {
         let Span { start, bytes, .. } = self.span().slice::<T>(at..)?;
         self.bytes -= bytes;
-        Ok(Self { block: self.block.clone(), start, bytes, element: PhantomData })
+        Ok(Self::within(self.block.clone(), start, bytes))
     }
 
     reading_methods!('_);

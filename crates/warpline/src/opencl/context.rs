@@ -27,8 +27,8 @@ use crate::{Device, DeviceBuffer, Element};
 ///
 /// let context = Context::new(&Platform::list()?[0].devices()?)?;
 /// let [first, second, ..] = context.devices() else { return Ok(()) };
-/// let buffer = first.new_stream()?.upload(&[1, 2, 3])?;
-/// let buffer = context.move_buffer(buffer, second)?;
+/// let mut buffer = first.new_stream()?.upload(&[1, 2, 3])?;
+/// context.move_buffer(&mut buffer, second)?;
 /// assert_eq!(second.new_stream()?.download(&buffer)?, [1, 2, 3]);
 /// # Ok::<(), warpline::Error>(())
 /// ```
@@ -126,12 +126,8 @@ impl Context {
     /// Nothing is copied here; the driver moves the data if and when it has to.
     ///
     /// # Errors
-    /// If either device is outside this context.
-    pub fn move_buffer<T: Element>(
-        &self,
-        buffer: DeviceBuffer<T>,
-        to: &Device,
-    ) -> Result<DeviceBuffer<T>> {
+    /// If either device is outside this context. The buffer then stays where it is.
+    pub fn move_buffer<T: Element>(&self, buffer: &mut DeviceBuffer<T>, to: &Device) -> Result<()> {
         let span = buffer.span();
         for device in span.block.map(|block| block.device).into_iter().chain([to.state]) {
             if backend(device)?.context.raw() != self.as_raw() {
@@ -143,9 +139,9 @@ impl Context {
             memory.address = 0;
         }
         drop(Hold::new(span, true, true)?);
-        let mut moved =
-            DeviceBuffer::from_block(Block::owned_by(to.state, memory, start + bytes, buffer))?;
-        moved.split_off(start / size_of::<T>())
+        let block = Block::owned_by(to.state, memory, start + bytes, buffer.split_off(0)?);
+        *buffer = DeviceBuffer::within(block, start, bytes);
+        Ok(())
     }
 }
 

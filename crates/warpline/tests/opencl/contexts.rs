@@ -82,10 +82,16 @@ fn sub_devices_of_one_context_hand_a_buffer_on() {
             ErrorKind::WrongDevice,
             &["device 0 of context", "device 1 of context"],
         );
-        let mut tail = context.move_buffer(x.split_off(1)?, b)?;
+        let mut tail = x.split_off(1)?;
+        context.move_buffer(&mut tail, b)?;
         run(&on_b, &kernel(b, ADD)?, 2, (&mut tail, 100))?;
         assert_eq!(on_b.download(&tail)?, [112, 113]);
-        refused(context.move_buffer(x, device), ErrorKind::WrongDevice, &["not in this context"]);
+        refused(
+            context.move_buffer(&mut x, device),
+            ErrorKind::WrongDevice,
+            &["not in this context"],
+        );
+        assert_eq!(on_a.download(&x)?, [11]);
         Ok(())
     });
 }
