@@ -37,8 +37,8 @@ impl EventHandle {
     pub fn complete(&self) -> Result<()> {
         CLOSED_GATES.fetch_sub(1, Ordering::SeqCst);
         let set = function!(clSetUserEventStatus)?;
-        // SAFETY: the event is alive.
         crate::device::insist(|| {
+            // SAFETY: the event is alive.
             check("clSetUserEventStatus", unsafe { set(self.raw(), CL_COMPLETE) })
         })
     }
