@@ -213,8 +213,11 @@ fn after_a_fatal_status_every_call_names_it() {
             ErrorKind::DeviceFault,
             &["Stand-in", "(700)"],
         );
-        refused(device.new_stream(), ErrorKind::DeviceFault, &[&first.to_string()]);
-        refused(device.alloc_pinned::<u8>(1), ErrorKind::DeviceFault, &[&first.to_string()]);
+        // A launch puts its kernel's name before the fault.
+        let first = first.to_string();
+        let fault = first.split_once("fatal fault: ").unwrap().1;
+        refused(device.new_stream(), ErrorKind::DeviceFault, &[fault]);
+        refused(device.alloc_pinned::<u8>(1), ErrorKind::DeviceFault, &[fault]);
         return;
     }
     with_stand_in(&CUDA, child(&|| ()), |run| {
