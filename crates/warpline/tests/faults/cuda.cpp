@@ -1,6 +1,6 @@
 // A stand-in for the CUDA driver, for tests. It has one device whose memory is the host's, and
-// knows one kernel, `axpy`. Its N-th call fails, where N is STAND_IN_FAIL_AT, with the status
-// STAND_IN_STATUS. It aborts when it is given a handle or memory that is not alive.
+// knows one kernel, `axpy`. One call fails, as `failing.h` decides.
+// It aborts when it is given a handle or memory that is not alive.
 //
 // Work runs late, on a thread of its own, so that freeing something too early shows. Functions
 // that the tests do not need are left out, as in a driver that is older than the bindings.
@@ -20,6 +20,8 @@
 #include <thread>
 #include <vector>
 
+#include "failing.h"
+
 namespace {
 
 using Handle = uintptr_t;
@@ -33,12 +35,10 @@ struct Object {
     bool capturing = false;
 };
 
-struct State {
+struct State : Failing {
     std::mutex mutex;
     std::map<Handle, Object> live;
     Handle next = 0x100;
-    long calls = 0, fail_at = std::atol(std::getenv("STAND_IN_FAIL_AT"));
-    int status = std::atoi(std::getenv("STAND_IN_STATUS"));
 };
 
 State& state = *new State;
@@ -144,11 +144,7 @@ struct CopyNode { CopySide from, to; size_t bytes; };
 #define ANYWHERE(name, parameters, ...)                        \
     extern "C" int name parameters {                           \
         std::unique_lock<std::mutex> lock(state.mutex);        \
-        if (++state.calls == state.fail_at) {                  \
-            std::printf("stand-in: %s fails\n", #name);        \
-            std::fflush(stdout);                               \
-            return state.status;                               \
-        }                                                      \
+        if (state.fails(#name)) return state.status;           \
         if (is_dead()) return FATAL;                           \
         __VA_ARGS__;                                           \
     }

@@ -50,14 +50,17 @@ const OPENCL: StandIn = StandIn {
     kept: &["context", "queue", "program", "event", "event"],
 };
 
-/// Runs a test's child with a call failing with a status, and names the function that failed.
-type Run<'a> = &'a mut dyn FnMut(usize, i32) -> Option<String>;
+/// Runs a test's child, given the function, call and status of `failing.h`. Returns what it printed.
+type Run<'a> = &'a mut dyn FnMut(&str, usize, i32) -> String;
+
+const FAILED: &str = "stand-in fails ";
 
 /// Builds the stand-in, and gives `test` a way to run `command` on it.
 fn with_stand_in(stand_in: &StandIn, mut command: Command, test: impl FnOnce(Run)) {
     let folder = tempfile::tempdir().unwrap();
     let (source, library) = (folder.path().join("driver.cpp"), folder.path().join("stand-in.so"));
     std::fs::write(&source, stand_in.code).unwrap();
+    std::fs::write(folder.path().join("failing.h"), include_str!("failing.h")).unwrap();
     let mut compiler = Command::new(std::env::var_os("CXX").unwrap_or("c++".into()));
     compiler
         .args(["-std=c++17", "-shared", "-fPIC", "-pthread", "-o"])
@@ -69,12 +72,10 @@ fn with_stand_in(stand_in: &StandIn, mut command: Command, test: impl FnOnce(Run
     }
     command.env(stand_in.variable, &library).env("WARPLINE_CACHE_DIR", folder.path().join("cache"));
     command.env_remove("WARPLINE_OPENCL_SVM").env("RUST_BACKTRACE", "0");
-    test(&mut |call, status| {
-        command
-            .env("STAND_IN_FAIL_AT", call.to_string())
-            .env("STAND_IN_STATUS", status.to_string());
-        let stdout = String::from_utf8(assert_child_passes(&mut command).stdout).unwrap();
-        Some(stdout.split_once("stand-in: ")?.1.split_once(" fails")?.0.to_owned())
+    test(&mut |function, call, status| {
+        command.env("STAND_IN_FUNCTION", function).env("STAND_IN_FAIL_AT", call.to_string());
+        let output = assert_child_passes(command.env("STAND_IN_STATUS", status.to_string()));
+        String::from_utf8(output.stdout).unwrap()
     });
 }
 
@@ -160,17 +161,16 @@ fn survive(stand_in: &StandIn) {
 
 /// In the parent: fails every call in turn, among them calls of these functions.
 fn fail_each_call(run: Run, functions: &[&str]) {
-    assert_eq!(run(0, 0), None);
-    // Background threads make the count of calls vary, so go on past the first clean run.
-    let (mut failed, mut clean_runs) = (BTreeSet::new(), 0);
-    for call in 1.. {
-        match run(call, UNKNOWN_STATUS) {
-            Some(name) => _ = failed.insert(name),
-            None if clean_runs == 10 => break,
-            None => clean_runs += 1,
+    // The first run fills the kernel cache, as all later ones find it.
+    run("", 0, 0);
+    let clean = run("", 0, 0);
+    let mut failed = BTreeSet::new();
+    for function in clean.lines().filter_map(|line| line.strip_prefix("stand-in sees ")) {
+        for _ in (1..).take_while(|&call| run(function, call, UNKNOWN_STATUS).contains(FAILED)) {
+            failed.insert(function);
         }
     }
-    assert!(functions.iter().all(|name| failed.contains(*name)), "only these failed: {failed:?}");
+    assert!(functions.iter().all(|name| failed.contains(name)), "only these failed: {failed:?}");
     say(format_args!("{} driver functions failed in turn", failed.len()));
 }
 
@@ -221,7 +221,7 @@ fn after_a_fatal_status_every_call_names_it() {
         return;
     }
     with_stand_in(&CUDA, child(&|| ()), |run| {
-        (50..350).step_by(13).for_each(|call| assert!(run(call, 700).is_some()))
+        (50..350).step_by(13).for_each(|call| assert!(run("", call, 700).contains(FAILED)))
     });
 }
 
@@ -235,5 +235,5 @@ fn the_toolkits_stub_is_explained() {
         );
         return assert_eq!(error.driver_code(), Some(34));
     }
-    with_stand_in(&CUDA, child(&|| ()), |run| assert_eq!(run(2, 34).unwrap(), "cuInit"));
+    with_stand_in(&CUDA, child(&|| ()), |run| assert!(run("cuInit", 1, 34).contains(FAILED)));
 }

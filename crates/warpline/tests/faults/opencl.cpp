@@ -1,6 +1,5 @@
-// A stand-in for the OpenCL loader, for tests. It passes calls on to the real one, except that the
-// N-th fails, where N is STAND_IN_FAIL_AT, with the status STAND_IN_STATUS. It counts references,
-// and aborts when one is released that is not held.
+// A stand-in for the OpenCL loader, for tests. It passes calls on to the real one, except for one
+// that fails, as `failing.h` decides. It counts references, and aborts when one is released that is not held.
 //
 // Every argument of these functions is an integer or a pointer, so all are passed on as words.
 
@@ -13,26 +12,23 @@
 #include <mutex>
 #include <string>
 
+#include "failing.h"
+
 namespace {
 
 using Word = uintptr_t;
 
-struct State {
+struct State : Failing {
     void* loader = dlopen("libOpenCL.so.1", RTLD_NOW);
     std::mutex mutex;
     std::multimap<Word, std::string> live;
-    long calls = 0, fail_at = std::atol(std::getenv("STAND_IN_FAIL_AT"));
-    int status = std::atoi(std::getenv("STAND_IN_STATUS"));
 };
 
 State& state = *new State;
 
 bool fails(const char* name) {
     std::lock_guard<std::mutex> lock(state.mutex);
-    if (++state.calls != state.fail_at) return false;
-    std::printf("stand-in: %s fails\n", name);
-    std::fflush(stdout);
-    return true;
+    return state.fails(name);
 }
 
 Word hold(Word handle, const char* kind) {
