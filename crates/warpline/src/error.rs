@@ -81,7 +81,9 @@ impl Error {
         self.0.driver_code
     }
 
-    pub(crate) fn with_driver_code(mut self, code: i32) -> Self {
+    /// Attaches the status that a driver or vendor library returned.
+    #[must_use]
+    pub fn with_driver_code(mut self, code: i32) -> Self {
         Arc::make_mut(&mut self.0).driver_code = Some(code);
         self
     }
@@ -98,7 +100,8 @@ impl Error {
 
     /// Puts `subject: ` before the message.
     #[cold]
-    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
+    #[must_use]
+    pub fn about(mut self, subject: impl fmt::Display) -> Self {
         let details = Arc::make_mut(&mut self.0);
         details.message = format!("{subject}: {}", details.message);
         self

@@ -45,6 +45,7 @@ pub use array::{
     AddressMode, Array, ArrayDescriptor, ArrayFlags, ArrayFormat, ArrayShape, ArrayView,
     ArrayViewMut, Filter, RawArrayDescriptor, Sampling, Surface, Texture,
 };
+pub use backend::finder::VendorLibrary;
 pub use device::{
     Device, DeviceFeatures, DeviceId, DeviceInfo, DeviceKind, DeviceSummary, InfoKey, PciAddress,
     Version,

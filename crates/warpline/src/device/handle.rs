@@ -108,6 +108,11 @@ impl Device {
         Ok(Self { mode: CompileMode { checked }, ..self.clone() })
     }
 
+    /// Whether the kernels that this handle compiles are [checked](Self::with_checks).
+    pub fn is_checked(&self) -> bool {
+        self.mode.checked
+    }
+
     /// Creates a stream.
     ///
     /// # Errors

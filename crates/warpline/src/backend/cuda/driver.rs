@@ -7,10 +7,10 @@ use std::sync::OnceLock;
 
 use super::sys::{CUresult, Functions};
 use crate::Version;
-use crate::backend::finder::{self, Wanted};
+use crate::backend::finder::{self, VendorLibrary};
 use crate::error::{Error, ErrorKind, Result, error};
 
-const WANTED: Wanted = Wanted {
+const WANTED: VendorLibrary = VendorLibrary {
     what: "the CUDA driver",
     variable: "WARPLINE_CUDA_LIBRARY",
     names: if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] },

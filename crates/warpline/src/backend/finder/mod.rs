@@ -15,16 +15,59 @@ pub(crate) use places::{Environment, subfolders};
 
 use crate::error::{Error, Result, error};
 
-/// A library to look for.
-pub(crate) struct Wanted {
-    /// What messages call it, such as "the OpenCL loader".
-    pub what: &'static str,
-    /// The variable that names its file or folder, and ends the search.
-    pub variable: &'static str,
-    /// Its file names on this system, best first.
-    pub names: &'static [&'static str],
-    /// How to get it.
-    pub advice: &'static str,
+/// A shared library to look for at run time, wherever warpline looks for its own.
+///
+/// ```
+/// use warpline::VendorLibrary;
+///
+/// const CUFFT: VendorLibrary = VendorLibrary::new(
+///     "cuFFT",
+///     "MY_CUFFT_LIBRARY",
+///     &["libcufft.so.12", "libcufft.so.11"],
+///     "Install it with `pip install nvidia-cufft`.",
+/// );
+/// // SAFETY: cuFFT's initialisers are harmless.
+/// match unsafe { CUFFT.load() } {
+///     Ok(path) => println!("{} is {}", CUFFT.name(), path.display()),
+///     Err(error) => println!("{error}"),
+/// }
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct VendorLibrary {
+    pub(crate) what: &'static str,
+    pub(crate) variable: &'static str,
+    pub(crate) names: &'static [&'static str],
+    pub(crate) advice: &'static str,
+}
+
+impl VendorLibrary {
+    /// `name` is what messages call it. The environment variable `variable` may name its file or
+    /// folder, and then ends the search. `files` are its file names on this system, best first.
+    /// `advice` is a sentence on how to get it.
+    pub const fn new(
+        name: &'static str,
+        variable: &'static str,
+        files: &'static [&'static str],
+        advice: &'static str,
+    ) -> Self {
+        Self { what: name, variable, names: files, advice }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> &'static str {
+        self.what
+    }
+
+    /// Loads the best copy until the process ends, and returns the path to open it by.
+    ///
+    /// # Errors
+    /// If there is none. The message says what was looked for, where, and how to get it.
+    ///
+    /// # Safety
+    /// The library's initialisers run.
+    pub unsafe fn load(&self) -> Result<PathBuf> {
+        open(self).map(|found| found.path)
+    }
 }
 
 /// A library that is open, and stays so until the process ends.
@@ -34,14 +77,14 @@ pub(crate) struct Found {
 }
 
 /// Opens the best copy of a library.
-pub(crate) fn open(wanted: &Wanted) -> Result<Found> {
+pub(crate) fn open(wanted: &VendorLibrary) -> Result<Found> {
     let mut search = Search::new(wanted, Environment::of_process());
     search.next().ok_or_else(|| search.miss())
 }
 
 /// Opens each copy of a library in turn, the best first.
 pub(crate) struct Search<'a> {
-    wanted: &'a Wanted,
+    wanted: &'a VendorLibrary,
     environment: Environment,
     /// Counts through the steps of [`Self::step`].
     steps_taken: usize,
@@ -53,7 +96,7 @@ pub(crate) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(wanted: &'a Wanted, environment: Environment) -> Self {
+    pub fn new(wanted: &'a VendorLibrary, environment: Environment) -> Self {
         let [pending, folders, opened] = Default::default();
         Self { wanted, environment, steps_taken: 0, pending, folders, opened, refusals: Vec::new() }
     }
@@ -132,7 +175,7 @@ impl<'a> Search<'a> {
 
     /// The error for a search that has ended with nothing.
     pub fn miss(&self) -> Error {
-        let Wanted { what, variable, names, advice } = self.wanted;
+        let VendorLibrary { what, variable, names, advice } = self.wanted;
         let names = names.join(", ");
         let mut text = match self.environment.path(variable) {
             Some(chosen) => format!(

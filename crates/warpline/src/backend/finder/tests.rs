@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::ErrorKind;
 
-const WIDGET: Wanted = Wanted {
+const WIDGET: VendorLibrary = VendorLibrary {
     what: "Widget",
     variable: "WIDGET_LIBRARY",
     names: &["libwarpline-widget.so.13", "libwarpline-widget.so.12", "widget64_120_0.dll"],
@@ -173,7 +173,7 @@ fn a_miss_says_what_where_why_and_how() {
 
 #[test]
 fn the_loader_tells_which_file_it_chose_to_every_thread() {
-    let wanted = Wanted { names: &["libm.so.6"], ..WIDGET };
+    let wanted = VendorLibrary { names: &["libm.so.6"], ..WIDGET };
     let find = || Search::new(&wanted, Machine::new(&[]).environment).next().unwrap().path;
     let paths = std::thread::scope(|scope| {
         [(); 16].map(|()| scope.spawn(find)).map(|thread| thread.join().unwrap())

@@ -6,10 +6,10 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use super::Target;
 use super::library::Nvrtc;
 use crate::Version;
-use crate::backend::finder::{Environment, Search, Wanted};
+use crate::backend::finder::{Environment, Search, VendorLibrary};
 use crate::error::{Result, bail};
 
-pub(super) const NVRTC: Wanted = Wanted {
+pub(super) const NVRTC: VendorLibrary = VendorLibrary {
     what: "NVRTC, NVIDIA's compiler library,",
     variable: "WARPLINE_NVRTC_LIBRARY",
     names: if cfg!(windows) {
@@ -72,7 +72,7 @@ pub(super) struct Installed {
 }
 
 impl Installed {
-    pub fn new(wanted: &'static Wanted, environment: Environment) -> Self {
+    pub fn new(wanted: &'static VendorLibrary, environment: Environment) -> Self {
         let search = Search::new(wanted, environment.clone());
         Self { search, environment, open: Vec::new(), unusable: Vec::new() }
     }
@@ -133,7 +133,7 @@ mod tests {
     use super::*;
     use crate::backend::finder::tests::{Machine, shared_library};
 
-    const FAKE: Wanted = Wanted { names: &["libwarpline-fake-nvrtc.so"], ..NVRTC };
+    const FAKE: VendorLibrary = VendorLibrary { names: &["libwarpline-fake-nvrtc.so"], ..NVRTC };
 
     /// Installs a library that only tells its version and architectures.
     fn install(machine: &Machine, prefix: &str, major: u16, minor: u16, architectures: &str) {

@@ -9,10 +9,10 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use opencl_sys::cl_function_types::*;
 
 pub(crate) use super::status::check;
-use crate::backend::finder::{self, Wanted};
+use crate::backend::finder::{self, VendorLibrary};
 use crate::error::{Error, Result, error};
 
-const LOADER: Wanted = Wanted {
+const LOADER: VendorLibrary = VendorLibrary {
     what: "the OpenCL loader",
     variable: "WARPLINE_OPENCL_LIBRARY",
     names: if cfg!(windows) {
