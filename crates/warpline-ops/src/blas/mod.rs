@@ -1,0 +1,1 @@
+//! Basic linear algebra, on row-major tensors.

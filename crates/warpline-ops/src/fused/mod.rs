@@ -1,0 +1,1 @@
+//! Kernels that are traced from Rust closures.
