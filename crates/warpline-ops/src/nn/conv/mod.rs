@@ -1,0 +1,172 @@
+//! 2-D convolution and its gradients. This file checks the operands and deals with empty ones, so
+//! that the implementations below it see neither.
+
+mod epilogue;
+mod geometry;
+mod options;
+mod portable;
+
+pub(crate) use epilogue::Finish;
+pub(crate) use geometry::Geometry;
+pub use options::{Conv2d, Epilogue};
+use warpline::{Result, Stream};
+
+use super::Layout;
+use crate::cache::check_float;
+use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
+
+/// Convolves the images `x` with `weight`, and stores the sums in `y` after `epilogue`.
+///
+/// As in PyTorch, the window is not flipped, and `weight` has the input channels of one group.
+///
+/// ```
+/// use warpline_ops::SharedTensor;
+/// use warpline_ops::nn::{Activation, Conv2d, Epilogue, conv2d};
+///
+/// let stream = warpline::Device::best()?.new_stream()?;
+/// let x = SharedTensor::from_slice([1, 1, 1, 4], &[1.0f32, 4.0, 9.0, 2.0])?;
+/// let weight = SharedTensor::from_slice([1, 1, 1, 2], &[-1.0, 1.0])?;
+/// let bias = SharedTensor::from_slice([1], &[0.5])?;
+/// let options = Conv2d::new();
+/// let mut y = SharedTensor::new(options.output_shape(x.shape(), weight.shape())?)?;
+///
+/// let epilogue = Epilogue::new().with_bias(&bias).with_activation(Activation::Relu);
+/// conv2d(&stream, &options, &x, &weight, &epilogue, &mut y)?;
+/// assert_eq!(y.to_vec()?, [3.5, 5.5, 0.0]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// # Errors
+/// As [`Conv2d::output_shape`], or if a tensor has the wrong shape or is on another device.
+pub fn conv2d<T: Float>(
+    stream: &Stream,
+    options: &Conv2d,
+    x: impl Tensor<Element = T>,
+    weight: impl Tensor<Element = T>,
+    epilogue: &Epilogue<'_, T>,
+    mut y: impl TensorMut<Element = T>,
+) -> Result<()> {
+    forward(stream, options, x.as_tensor(), weight.as_tensor(), epilogue, y.as_tensor_mut())
+        .map_err(|error| error.about("conv2d"))
+}
+
+/// Sets `dx` to the gradient of [`conv2d`]'s input, given the gradient `dy` of its sums. This is
+/// also the transposed convolution of `dy`.
+///
+/// # Errors
+/// As [`conv2d`].
+pub fn conv2d_backward_input<T: Float>(
+    stream: &Stream,
+    options: &Conv2d,
+    weight: impl Tensor<Element = T>,
+    dy: impl Tensor<Element = T>,
+    mut dx: impl TensorMut<Element = T>,
+) -> Result<()> {
+    backward_input(stream, options, weight.as_tensor(), dy.as_tensor(), dx.as_tensor_mut())
+        .map_err(|error| error.about("conv2d_backward_input"))
+}
+
+/// Sets `dweight` to the gradient of [`conv2d`]'s weight, given the gradient `dy` of its sums.
+///
+/// # Errors
+/// As [`conv2d`].
+pub fn conv2d_backward_weight<T: Float>(
+    stream: &Stream,
+    options: &Conv2d,
+    x: impl Tensor<Element = T>,
+    dy: impl Tensor<Element = T>,
+    mut dweight: impl TensorMut<Element = T>,
+) -> Result<()> {
+    backward_weight(stream, options, x.as_tensor(), dy.as_tensor(), dweight.as_tensor_mut())
+        .map_err(|error| error.about("conv2d_backward_weight"))
+}
+
+/// Sets `dbias` to the gradient of [`conv2d`]'s bias, which is the sum of each channel of `dy`.
+///
+/// # Errors
+/// If a tensor has the wrong shape or is on another device.
+pub fn conv2d_backward_bias<T: Float>(
+    stream: &Stream,
+    options: &Conv2d,
+    dy: impl Tensor<Element = T>,
+    mut dbias: impl TensorMut<Element = T>,
+) -> Result<()> {
+    backward_bias(stream, options.layout, dy.as_tensor(), dbias.as_tensor_mut())
+        .map_err(|error| error.about("conv2d_backward_bias"))
+}
+
+fn forward<T: Float>(
+    stream: &Stream,
+    options: &Conv2d,
+    x: TensorView<'_, T>,
+    weight: TensorView<'_, T>,
+    epilogue: &Epilogue<'_, T>,
+    mut y: TensorViewMut<'_, T>,
+) -> Result<()> {
+    let geometry = Geometry::new(options, ("x", x.shape()), ("weight", weight.shape()))?;
+    y.expect_shape("y", &geometry.y_shape())?;
+    check_float::<T>(stream.device())?;
+    let finish = Finish::new(stream, &geometry, epilogue)?;
+    let (x, weight) = (x.read(stream.device())?, weight.read(stream.device())?);
+    y.overwrite(stream, |y| {
+        if y.is_empty() {
+            Ok(())
+        } else if x.is_empty() {
+            finish.after(stream, &geometry, y, |y| stream.fill(y, T::ZERO))
+        } else {
+            portable::forward(stream, &geometry, x, weight, finish, y)
+        }
+    })
+}
+
+fn backward_input<T: Float>(
+    stream: &Stream,
+    options: &Conv2d,
+    weight: TensorView<'_, T>,
+    dy: TensorView<'_, T>,
+    mut dx: TensorViewMut<'_, T>,
+) -> Result<()> {
+    let geometry = Geometry::new(options, ("dx", dx.shape()), ("weight", weight.shape()))?;
+    dy.expect_shape("dy", &geometry.y_shape())?;
+    check_float::<T>(stream.device())?;
+    let (weight, dy) = (weight.read(stream.device())?, dy.read(stream.device())?);
+    dx.overwrite(stream, |dx| {
+        if dx.is_empty() || dy.is_empty() {
+            return stream.fill(dx, T::ZERO);
+        }
+        portable::backward_input(stream, &geometry, weight, dy, dx)
+    })
+}
+
+fn backward_weight<T: Float>(
+    stream: &Stream,
+    options: &Conv2d,
+    x: TensorView<'_, T>,
+    dy: TensorView<'_, T>,
+    mut dweight: TensorViewMut<'_, T>,
+) -> Result<()> {
+    let geometry = Geometry::new(options, ("x", x.shape()), ("dweight", dweight.shape()))?;
+    dy.expect_shape("dy", &geometry.y_shape())?;
+    check_float::<T>(stream.device())?;
+    let (x, dy) = (x.read(stream.device())?, dy.read(stream.device())?);
+    dweight.overwrite(stream, |dweight| {
+        if x.is_empty() || dy.is_empty() {
+            return stream.fill(dweight, T::ZERO);
+        }
+        portable::backward_weight(stream, &geometry, x, dy, dweight)
+    })
+}
+
+fn backward_bias<T: Float>(
+    stream: &Stream,
+    layout: Layout,
+    dy: TensorView<'_, T>,
+    mut dbias: TensorViewMut<'_, T>,
+) -> Result<()> {
+    let [_, channels, height, width] = layout.split(dy.dims("dy")?);
+    dbias.expect_shape("dbias", &[channels])?;
+    check_float::<T>(stream.device())?;
+    let dy = dy.read(stream.device())?;
+    let run = epilogue::channel_run(layout, [height, width]);
+    dbias.overwrite(stream, |dbias| epilogue::sum_channels(stream, dy, run, dbias))
+}

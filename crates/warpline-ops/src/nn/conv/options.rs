@@ -1,0 +1,145 @@
+//! What a convolution computes besides its tensors.
+
+use warpline::Result;
+
+use super::geometry::Geometry;
+use crate::nn::{Activation, Layout};
+use crate::{Float, Precision, Tensor, TensorView};
+
+/// The settings of a 2-D convolution and its gradients. Pairs are `[height, width]`.
+///
+/// ```
+/// use warpline_ops::nn::Conv2d;
+///
+/// let options = Conv2d::new().with_stride([2, 2]).with_padding([3, 3]);
+/// assert_eq!(options.output_shape([1, 3, 224, 224], [64, 3, 7, 7])?, [1, 64, 112, 112]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Conv2d {
+    /// The step between the windows of neighbouring outputs. The default is 1.
+    pub stride: [usize; 2],
+    /// The zeros on each side of the input. The default is 0.
+    pub padding: [usize; 2],
+    /// The step between the inputs of one window. The default is 1.
+    pub dilation: [usize; 2],
+    /// The channels form this many groups, and an output sees the inputs of its own. The default
+    /// is 1.
+    pub groups: usize,
+    /// The order of the dimensions of images and weights.
+    pub layout: Layout,
+    /// Whether `f32` products may be rounded.
+    pub precision: Precision,
+    /// Whether the first call with each shape times cuDNN's algorithms and keeps the fastest. That
+    /// call waits for the timing, and the last bits of the results may differ between processes.
+    /// The default is to follow cuDNN's heuristics.
+    pub tuning: bool,
+}
+
+impl Default for Conv2d {
+    fn default() -> Self {
+        Self {
+            stride: [1, 1],
+            padding: [0, 0],
+            dilation: [1, 1],
+            groups: 1,
+            layout: Layout::default(),
+            precision: Precision::default(),
+            tuning: false,
+        }
+    }
+}
+
+impl Conv2d {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`stride`](Self::stride).
+    pub fn with_stride(self, stride: [usize; 2]) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// Sets [`padding`](Self::padding).
+    pub fn with_padding(self, padding: [usize; 2]) -> Self {
+        Self { padding, ..self }
+    }
+
+    /// Sets [`dilation`](Self::dilation).
+    pub fn with_dilation(self, dilation: [usize; 2]) -> Self {
+        Self { dilation, ..self }
+    }
+
+    /// Sets [`groups`](Self::groups).
+    pub fn with_groups(self, groups: usize) -> Self {
+        Self { groups, ..self }
+    }
+
+    /// Sets [`layout`](Self::layout).
+    pub fn with_layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// Sets [`precision`](Self::precision).
+    pub fn with_precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// Sets [`tuning`](Self::tuning).
+    pub fn with_tuning(self, tuning: bool) -> Self {
+        Self { tuning, ..self }
+    }
+
+    /// The shape of the output for an input and a weight of these shapes.
+    ///
+    /// # Errors
+    /// If a stride, dilation or group count is 0, the channels do not match, or the window does not
+    /// fit in the padded input.
+    pub fn output_shape(
+        &self,
+        x: impl AsRef<[usize]>,
+        weight: impl AsRef<[usize]>,
+    ) -> Result<[usize; 4]> {
+        let geometry = Geometry::new(self, ("x", x.as_ref()), ("weight", weight.as_ref()));
+        Ok(geometry.map_err(|error| error.about("conv2d"))?.y_shape())
+    }
+}
+
+/// What [`conv2d`](super::conv2d) does to its sums before it stores them:
+/// `activation(sum + bias + residual)`. Each part is optional.
+#[derive(Clone, Debug)]
+pub struct Epilogue<'a, T: Float> {
+    pub(super) bias: Option<TensorView<'a, T>>,
+    pub(super) residual: Option<TensorView<'a, T>>,
+    pub(super) activation: Option<Activation>,
+}
+
+impl<T: Float> Default for Epilogue<'_, T> {
+    fn default() -> Self {
+        Self { bias: None, residual: None, activation: None }
+    }
+}
+
+impl<'a, T: Float> Epilogue<'a, T> {
+    /// Leaves the sums as they are.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds one value for each output channel.
+    pub fn with_bias(self, bias: &'a impl Tensor<Element = T>) -> Self {
+        Self { bias: Some(bias.as_tensor()), ..self }
+    }
+
+    /// Adds a tensor of the output's shape.
+    pub fn with_residual(self, residual: &'a impl Tensor<Element = T>) -> Self {
+        Self { residual: Some(residual.as_tensor()), ..self }
+    }
+
+    /// Applies a function after the additions.
+    pub fn with_activation(self, activation: Activation) -> Self {
+        Self { activation: Some(activation), ..self }
+    }
+}
