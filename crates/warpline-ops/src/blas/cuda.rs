@@ -1,0 +1,74 @@
+//! Products through cuBLAS. It is column-major, so it gets the transpose of each.
+
+use std::ffi::c_void;
+
+use warpline::{DeviceView, DeviceViewMut, Element, Result, Stream};
+
+use super::{Product, Strides};
+use crate::vendor::cublas::sys::{
+    cublasComputeType_t as Compute, cublasGemmAlgo_t, cublasOperation_t, cudaDataType,
+};
+use crate::vendor::{call, cublas};
+use crate::{Float, Precision};
+
+fn operation(transposed: bool) -> cublasOperation_t {
+    if transposed { cublasOperation_t::CUBLAS_OP_T } else { cublasOperation_t::CUBLAS_OP_N }
+}
+
+/// `None` without cuBLAS.
+///
+/// # Safety
+/// The product is normalised and not empty, and was checked against the views.
+pub(super) unsafe fn multiply<T: Float>(
+    stream: &Stream,
+    product: &Product,
+    a: DeviceView<'_, T>,
+    b: DeviceView<'_, T>,
+    c: DeviceViewMut<'_, T>,
+) -> Option<Result<()>> {
+    let data = match size_of::<T>() {
+        4 => cudaDataType::CUDA_R_32F,
+        _ => cudaDataType::CUDA_R_64F,
+    };
+    // SAFETY: passed on to the caller.
+    unsafe { multiply_as(stream, product, data, (a, b, c)) }
+}
+
+/// # Safety
+/// As [`multiply`], and `data` has the size of `T`.
+pub(super) unsafe fn multiply_as<T: Element>(
+    stream: &Stream,
+    product: &Product,
+    data: cudaDataType,
+    views: (DeviceView<'_, T>, DeviceView<'_, T>, DeviceViewMut<'_, T>),
+) -> Option<Result<()>> {
+    let library = cublas::for_device(stream.device())?;
+    let compute = match (data, product.precision) {
+        (cudaDataType::CUDA_R_64F, _) => Compute::CUBLAS_COMPUTE_64F,
+        (cudaDataType::CUDA_R_32F, Precision::Tf32) => Compute::CUBLAS_COMPUTE_32F_FAST_TF32,
+        _ => Compute::CUBLAS_COMPUTE_32F,
+    };
+    let wide = [product.alpha, product.beta];
+    let narrow = wide.map(|factor| factor as f32);
+    let [alpha, beta] = [0, 1].map(|index| match compute {
+        Compute::CUBLAS_COMPUTE_64F => (&raw const wide[index]).cast::<c_void>(),
+        _ => (&raw const narrow[index]).cast(),
+    });
+    let [m, n, k, batches] = [product.m, product.n, product.k, product.batches].map(|n| n as i64);
+    let lower = |s: Strides| (operation(s.transposed), s.lead as i64, s.batch as i64);
+    let [(a_op, a_lead, a_batch), (b_op, b_lead, b_batch), (_, c_lead, c_batch)] =
+        [product.a, product.b, product.c].map(lower);
+    // SAFETY: the product lies within the views, and the factors have the type of the sums.
+    Some(unsafe {
+        library.submit(stream, views, |handle, [a, b, c]| {
+            #[rustfmt::skip]
+            let outcome = call!(library, cublasGemmStridedBatchedEx_64(
+                handle, b_op, a_op, n, m, k,
+                alpha, b, data, b_lead, b_batch, a, data, a_lead, a_batch,
+                beta, c, data, c_lead, c_batch,
+                batches, compute, cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
+            ));
+            outcome
+        })
+    })
+}

@@ -1,0 +1,187 @@
+//! The matrix product over plain views, which `gemm`, convolutions and recurrent layers share.
+//!
+//! This file checks a product against its memory and chooses who computes it. The files beside it
+//! trust those checks.
+
+use warpline::{DeviceId, DeviceView, DeviceViewMut, ErrorKind, Result, Stream};
+
+use super::{cuda, host, opencl, portable};
+use crate::error::bail;
+use crate::{Float, Precision};
+
+/// Where the elements of a batch of matrices lie in a view.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Strides {
+    /// Whether the columns are contiguous, and not the rows.
+    pub transposed: bool,
+    /// From one contiguous line to the next.
+    pub lead: usize,
+    /// From one matrix to the next. With 0, all products share one input.
+    pub batch: usize,
+}
+
+impl Strides {
+    /// Element `(i, j)` is at `i * lead + j`.
+    pub fn rows(lead: usize) -> Self {
+        Self { transposed: false, lead, batch: 0 }
+    }
+
+    /// Element `(i, j)` is at `j * lead + i`: the transpose of what is stored.
+    pub fn columns(lead: usize) -> Self {
+        Self { transposed: true, lead, batch: 0 }
+    }
+
+    pub fn with_batch(self, batch: usize) -> Self {
+        Self { batch, ..self }
+    }
+
+    /// From one row to the next, and from one column to the next.
+    pub(super) fn steps(self) -> [usize; 2] {
+        if self.transposed { [1, self.lead] } else { [self.lead, 1] }
+    }
+
+    fn flipped(self) -> Self {
+        Self { transposed: !self.transposed, ..self }
+    }
+
+    /// The elements from the first to the last, unless the lines overlap or that overflows.
+    fn span(self, batches: usize, rows: usize, columns: usize) -> Option<usize> {
+        let (lines, width) = if self.transposed { (columns, rows) } else { (rows, columns) };
+        if batches == 0 || lines == 0 || width == 0 {
+            return Some(0);
+        }
+        let last = (lines - 1).checked_mul(self.lead)?;
+        let last = last.checked_add((batches - 1).checked_mul(self.batch)?)?;
+        last.checked_add(width).filter(|_| width <= self.lead)
+    }
+}
+
+/// `c = alpha * a * b + beta * c`, `batches` times, where `a` is `m` by `k` and `b` is `k` by `n`.
+///
+/// With `beta` 0, `c` is not read. With `alpha` or `k` 0, `a` and `b` are not.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Product {
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub batches: usize,
+    pub a: Strides,
+    pub b: Strides,
+    pub c: Strides,
+    pub alpha: f64,
+    pub beta: f64,
+    pub precision: Precision,
+}
+
+impl Product {
+    /// One plain product of dense row-major matrices. Change the rest with `..Product::new(..)`.
+    pub fn new(m: usize, n: usize, k: usize) -> Self {
+        let [a, b, c] = [k, n, n].map(Strides::rows);
+        Self { m, n, k, batches: 1, a, b, c, alpha: 1.0, beta: 0.0, precision: Precision::Full }
+    }
+
+    /// Queues it. Each view starts at its first element, and may go on past its last.
+    pub fn run<T: Float>(
+        &self,
+        stream: &Stream,
+        a: DeviceView<'_, T>,
+        b: DeviceView<'_, T>,
+        c: DeviceViewMut<'_, T>,
+    ) -> Result<()> {
+        let [a_span, b_span, c_span] = self.spans([a.len(), b.len(), c.len()])?;
+        let (a, b, mut c) = (a.slice(..a_span)?, b.slice(..b_span)?, c.into_slice(..c_span)?);
+        if c.is_empty() {
+            return Ok(());
+        }
+        let (product, a, b) = self.normalised::<T, _>(a, b);
+        let by_library = match stream.device().id() {
+            DeviceId::Cpu if !stream.is_recording() => {
+                let task = move |(a, b, c): (&[T], &[T], &mut [T])| {
+                    // SAFETY: the product was checked against these lengths.
+                    unsafe { host::multiply(&product, a, b, c, true) }
+                };
+                return stream.host_task((a, b, c), task);
+            }
+            _ if product.k == 0 => None,
+            // SAFETY: the product was checked against the views, and is not empty.
+            DeviceId::Cuda(_) => unsafe { cuda::multiply(stream, &product, a, b, c.as_view_mut()) },
+            // SAFETY: the same.
+            _ => unsafe { opencl::multiply(stream, &product, a, b, c.as_view_mut()) },
+        };
+        // SAFETY: the product was checked against the views.
+        or_else(by_library, || unsafe { portable::multiply(stream, &product, a, b, c) })
+    }
+
+    /// Computes it at once, for a host task. Only with `parallel` does it use other threads.
+    pub fn compute<T: Float>(&self, a: &[T], b: &[T], c: &mut [T], parallel: bool) -> Result<()> {
+        if self.spans([a.len(), b.len(), c.len()])?[2] != 0 {
+            let (product, a, b) = self.normalised::<T, _>(a, b);
+            // SAFETY: the product was checked against these lengths.
+            unsafe { host::multiply(&product, a, b, c, parallel) };
+        }
+        Ok(())
+    }
+
+    /// How much of `a`, `b` and `c` it uses, if they are that long and the results do not overlap.
+    pub(super) fn spans(&self, lengths: [usize; 3]) -> Result<[usize; 3]> {
+        let Self { m, n, k, batches, a, b, c, .. } = *self;
+        let spans = [a.span(batches, m, k), b.span(batches, k, n), c.span(batches, m, n)];
+        let width = if c.transposed { m } else { n };
+        let in_turn = c.span(1, m, n).is_some_and(|one| one <= c.batch);
+        let side_by_side = width <= c.batch
+            && Strides::rows(c.batch).span(1, batches, width).is_some_and(|all| all <= c.lead);
+        match spans {
+            [Some(a), Some(b), Some(c)]
+                if [a, b, c].iter().zip(lengths).all(|(&span, len)| span <= len)
+                    && (batches <= 1 || in_turn || side_by_side) =>
+            {
+                Ok([a, b, c])
+            }
+            _ => bail!(InvalidInput, "{self:?} does not fit views of {lengths:?} elements"),
+        }
+    }
+
+    /// The same product in the form that the other files take: `c` is not transposed, `k` is 0
+    /// where `alpha` is, and a stride that is never stepped is small.
+    pub(super) fn normalised<T: Float, V>(&self, a: V, b: V) -> (Self, V, V) {
+        let mut product = *self;
+        let (a, b) = if self.c.transposed {
+            (product.m, product.n) = (self.n, self.m);
+            [product.a, product.b, product.c] = [self.b, self.a, self.c].map(Strides::flipped);
+            (b, a)
+        } else {
+            (a, b)
+        };
+        if T::from_f64(self.alpha) == T::ZERO || self.k == 0 {
+            (product.alpha, product.k) = (0.0, 0);
+        }
+        let Self { m, n, k, batches, .. } = product;
+        let all = [(&mut product.a, m, k), (&mut product.b, k, n), (&mut product.c, m, n)];
+        for (strides, rows, columns) in all {
+            let (lines, width) = if strides.transposed { (columns, rows) } else { (rows, columns) };
+            if lines == 1 {
+                strides.lead = width;
+            }
+            if batches == 1 {
+                strides.batch = 0;
+            }
+        }
+        (product, a, b)
+    }
+}
+
+/// What a vendor library did, or `fallback` if there is none or it refused. Refusals come before
+/// any work, and a fault of the device stops `fallback` too.
+pub(super) fn or_else(
+    by_library: Option<Result<()>>,
+    fallback: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    use ErrorKind::{Driver, OutOfMemory, Unsupported};
+    match by_library {
+        Some(Err(refusal)) if matches!(refusal.kind(), Driver | OutOfMemory | Unsupported) => {
+            fallback().map_err(|error| error.about(format_args!("{refusal}, and then")))
+        }
+        Some(outcome) => outcome,
+        None => fallback(),
+    }
+}
