@@ -31,6 +31,7 @@ mod error;
 mod extent;
 mod fault;
 mod kernel;
+mod libraries;
 mod list;
 mod memory;
 pub mod opencl;
@@ -54,9 +55,10 @@ pub use error::{Error, ErrorKind, Result};
 pub use extent::Extent;
 pub use fault::{FaultKind, FaultSite, KernelFault};
 pub use kernel::{
-    Arguments, Grid, Kernel, KernelParameters, Language, Module, NamedArguments, Parameter,
-    ParameterKind, Scalar, Signature, Source, TypeLayout, arg,
+    Arguments, CacheStatistics, Grid, Kernel, KernelCache, KernelParameters, Language, Module,
+    NamedArguments, Parameter, ParameterKind, Scalar, Signature, Source, TypeLayout, arg,
 };
+pub use libraries::{LibraryStatus, libraries};
 pub use memory::{
     DeviceBox, DeviceBuffer, DevicePtr, DeviceSlice, DeviceSliceMut, DeviceView, DeviceViewMut,
     Element, MemoryPool, PinnedBuffer, Pitch, PoolStatistics, ReadGuard, WriteGuard,

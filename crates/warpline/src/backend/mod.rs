@@ -28,21 +28,46 @@ pub(crate) use array::{ArrayCopy, ArrayPlace, Arrays, CopyEnd, RawArray, RawObje
 pub(crate) use command::{Command, Launch, Pitched, RawArgument, RawMemory, Region};
 
 use crate::error::{Error, Result, bail, error};
-use crate::{DeviceSummary, Language, Signature, Source};
+use crate::{DeviceSummary, ErrorKind, Language, LibraryStatus, Signature, Source};
 
-/// One API, and the function that lists its devices. The runtime calls it at most once.
+/// One API.
 pub(crate) struct Api {
     /// The part of a device id before the colon.
     pub name: &'static str,
+    /// Lists its devices. The runtime calls it at most once.
     pub adapters: fn() -> Result<Vec<Box<dyn Adapter>>>,
+    /// Looks for the drivers and compilers that it uses.
+    pub libraries: fn() -> Vec<LibraryStatus>,
 }
 
 /// Every API, in order of preference.
 pub(crate) const APIS: [Api; 3] = [
-    Api { name: "cuda", adapters: cuda::adapters },
-    Api { name: "opencl", adapters: opencl::adapters },
-    Api { name: "cpu", adapters: cpu::adapters },
+    Api { name: "cuda", adapters: cuda::adapters, libraries: cuda::libraries },
+    Api { name: "opencl", adapters: opencl::adapters, libraries: opencl::libraries },
+    Api { name: "cpu", adapters: cpu::adapters, libraries: cpu::libraries },
 ];
+
+/// The kernels of a prepared source in any language but OpenCL C, without a device.
+pub(crate) fn entries(source: &Source) -> Result<Vec<Entry>> {
+    match source.language {
+        Language::SpirV => opencl::compile::spirv_entries(source),
+        // An NVRTC without its headers refuses much that the C++ compiler takes.
+        Language::Cuda | Language::Portable => nvrtc::entries(source).or_else(|first| {
+            cpu::entries(source).map_err(|second| match (first.kind(), second.kind()) {
+                (ErrorKind::Unavailable, ErrorKind::Unavailable | ErrorKind::Unsupported) => {
+                    error!(
+                        Unavailable,
+                        "reading {} takes NVRTC or a C++ compiler:\n- {first}\n- {second}",
+                        source.name
+                    )
+                }
+                (ErrorKind::Unavailable, _) => second,
+                _ => first,
+            })
+        }),
+        _ => nvrtc::entries(source),
+    }
+}
 
 /// A device that has been found but need not be open.
 pub(crate) trait Adapter: Any + Send + Sync {

@@ -32,7 +32,7 @@ pub(super) enum Form {
 }
 
 /// What a device answered to one [`InfoKey`](crate::InfoKey). It prints in a form that suits the
-/// key.
+/// key. With the `serde` feature it serialises as a number, a boolean, a list or a text.
 ///
 /// The answer to a raw key has no known type, so any accessor that fits its length will read it.
 ///
@@ -47,7 +47,7 @@ pub(super) enum Form {
 #[derive(Clone, PartialEq, Eq)]
 pub struct DeviceInfo {
     bytes: Vec<u8>,
-    form: Form,
+    pub(super) form: Form,
 }
 
 impl DeviceInfo {

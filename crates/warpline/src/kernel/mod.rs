@@ -6,6 +6,7 @@ pub(crate) mod cache;
 mod check;
 mod grid;
 pub(crate) mod includes;
+mod inspect;
 mod launch;
 mod module;
 mod named;
@@ -15,6 +16,7 @@ mod text;
 
 pub use arguments::{Arguments, KernelParameters};
 pub(crate) use arguments::{Slot, for_each_tuple};
+pub use cache::{CacheStatistics, KernelCache};
 pub use grid::Grid;
 pub(crate) use launch::CheckedLaunch;
 pub use launch::Kernel;

@@ -24,11 +24,11 @@ use self::compile::options::ARCHITECTURE;
 use self::compile::toolchain::Toolchain;
 use self::pages::{Pages, Usage};
 use super::{
-    Adapter, Backend, Binary, CompileMode, Event, MemoryModel, Program, Queue, RawMemory, Reporter,
-    Space,
+    Adapter, Backend, Binary, CompileMode, Entry, Event, MemoryModel, Program, Queue, RawMemory,
+    Reporter, Space,
 };
 use crate::error::{Result, bail};
-use crate::{DeviceId, DeviceKind, DeviceSummary, Language, Source, Version};
+use crate::{DeviceId, DeviceKind, DeviceSummary, Language, LibraryStatus, Source, Version};
 
 const MAX_BLOCK_THREADS: usize = 1024;
 const MAX_SHARED_BYTES: usize = 227 << 10;
@@ -52,6 +52,15 @@ pub(super) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
         uuid: None,
         pci_address: None,
     }))])
+}
+
+pub(super) fn libraries() -> Vec<LibraryStatus> {
+    vec![Toolchain::status()]
+}
+
+/// A source's kernels. Nothing is loaded.
+pub(super) fn entries(source: &Source) -> Result<Vec<Entry>> {
+    compile::compile(source, CompileMode::default()).map(|binary| binary.entries)
 }
 
 struct CpuAdapter(DeviceSummary);

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use super::sys::{CUresult, Functions};
-use crate::Version;
 use crate::backend::finder::{self, VendorLibrary};
 use crate::error::{Error, ErrorKind, Result, error};
+use crate::{LibraryStatus, Version};
 
 const WANTED: VendorLibrary = VendorLibrary {
     what: "the CUDA driver",
@@ -128,6 +128,15 @@ impl Driver {
         message.extend(explanation.map(|explanation| format!(": {explanation}")));
         Error::new(kind_of(status), message).with_driver_code(status.0 as i32)
     }
+}
+
+/// The driver, and the compilers for it.
+pub(in crate::backend) fn libraries() -> Vec<LibraryStatus> {
+    let driver = Driver::get();
+    let status = LibraryStatus::new("CUDA driver", driver.clone().map(|it| it.path.clone()));
+    let mut all = vec![driver.iter().fold(status, |status, it| status.with_version(it.version))];
+    all.extend(crate::backend::nvrtc::libraries());
+    all
 }
 
 fn kind_of(status: CUresult) -> ErrorKind {

@@ -17,3 +17,4 @@ mod sys;
 mod transfer;
 
 pub(super) use adapter::adapters;
+pub(super) use driver::libraries;

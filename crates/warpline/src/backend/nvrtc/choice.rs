@@ -1,13 +1,14 @@
 //! Chooses among the installed NVRTCs. The first that makes machine code for exactly this device
 //! is taken; failing that, the one whose output comes closest.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use super::Target;
+use super::headers::NO_HEADERS;
 use super::library::Nvrtc;
-use crate::Version;
 use crate::backend::finder::{Environment, Search, VendorLibrary};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
+use crate::{LibraryStatus, Version};
 
 pub(super) const NVRTC: VendorLibrary = VendorLibrary {
     what: "NVRTC, NVIDIA's compiler library,",
@@ -123,9 +124,31 @@ impl Installed {
 
 /// The NVRTC of this machine for a target, and what to ask it for.
 pub(super) fn choose(target: Target) -> Result<(&'static Nvrtc, Output)> {
+    installed().choose(target)
+}
+
+/// Each NVRTC of this machine with its headers, or how to get one.
+pub(crate) fn libraries() -> Vec<LibraryStatus> {
+    let mut installed = installed();
+    let mut all = Vec::new();
+    for nvrtc in (0..).map_while(|index| installed.get(index)) {
+        all.push(LibraryStatus::new("NVRTC", Ok(nvrtc.path.clone())).with_version(nvrtc.version));
+        let headers = nvrtc.toolkit().include_dirs.first().cloned();
+        let headers = headers.ok_or_else(|| error!(Unavailable, "{NO_HEADERS}"));
+        all.push(LibraryStatus::new(format!("headers for NVRTC {}", nvrtc.version), headers));
+    }
+    let unusable = installed.unusable.iter().map(|why| error!(Unavailable, "{}", why.trim()));
+    all.extend(unusable.map(|error| LibraryStatus::new("NVRTC", Err(error))));
+    if all.is_empty() {
+        all.push(LibraryStatus::new("NVRTC", Err(installed.search.miss())));
+    }
+    all
+}
+
+fn installed() -> MutexGuard<'static, Installed> {
     static INSTALLED: LazyLock<Mutex<Installed>> =
         LazyLock::new(|| Mutex::new(Installed::new(&NVRTC, Environment::of_process())));
-    INSTALLED.lock().unwrap_or_else(PoisonError::into_inner).choose(target)
+    INSTALLED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(all(test, target_os = "linux"))]

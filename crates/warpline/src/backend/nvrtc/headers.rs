@@ -35,6 +35,9 @@ pub(super) const STAND_INS: [(&[&str], &str); 16] = [
     (&["cuda_runtime.h", "device_launch_parameters.h", "device_functions.h"], "#include <cstddef>"),
 ];
 
+pub(super) const NO_HEADERS: &str = "The CUDA headers for this NVRTC were not found. Set CUDA_HOME \
+    to a toolkit of its version, or install the wheels nvidia-cuda-runtime and nvidia-cuda-cccl.";
+
 /// The toolkit's include folders.
 #[derive(Debug, Default)]
 pub(super) struct Toolkit {

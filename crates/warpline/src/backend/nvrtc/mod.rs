@@ -11,12 +11,15 @@ mod sys;
 mod tests;
 mod unit;
 
+pub(crate) use choice::libraries;
 pub(crate) use image::Variable;
 use unit::Unit;
 
 use super::{Binary, Entry, cxx};
 use crate::error::{Result, bail};
 use crate::{Language, Source, Version};
+
+const ANY_DRIVER: Version = Version::new(u16::MAX, 0);
 
 /// The device to compile for.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +59,23 @@ pub(crate) fn compile(source: &Source, target: Target) -> Result<Binary> {
         Language::Cuda | Language::Portable => from_text(source, target),
         _ => prebuilt(source, target).map_err(|error| error.about(&source.name)),
     }
+}
+
+/// A source's kernels, with no device in mind.
+pub(crate) fn entries(source: &Source) -> Result<Vec<Entry>> {
+    let on = |major, minor| {
+        let target = Target { capability: Version::new(major, minor), driver: ANY_DRIVER };
+        compile(source, target).map(|binary| binary.entries)
+    };
+    if source.language != Language::Fatbin {
+        return on(9, 0);
+    }
+    // Its machine code may be for any generation.
+    let mut generations = [9, 12, 11, 10, 8, 7, 6, 5].into_iter().map(|major| on(major, 9));
+    generations.find(|entries| !entries.as_ref().is_ok_and(Vec::is_empty)).unwrap_or_else(|| {
+        let name = &source.name;
+        bail!(Unsupported, "{name} has no uncompressed kernel; `nvcc --no-compress` leaves them so")
+    })
 }
 
 fn from_text(source: &Source, target: Target) -> Result<Binary> {

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use super::headers::STAND_INS;
+use super::headers::{NO_HEADERS, STAND_INS};
 use super::library::{Job, Nvrtc, Outcome, Output};
 use super::{Target, choice};
 use crate::backend::cxx::{self, Declarations};
@@ -144,10 +144,7 @@ impl<'a> Unit<'a> {
             || log.contains("could not open source file")
         {
             match self.nvrtc.toolkit().include_dirs.is_empty() {
-                true => {
-                    "The CUDA headers for this NVRTC were not found. Set CUDA_HOME to a toolkit of \
-                     its version, or install the wheels nvidia-cuda-runtime and nvidia-cuda-cccl.\n"
-                }
+                true => &format!("{NO_HEADERS}\n"),
                 false => {
                     "`Source::with_include_dir` adds a folder of headers. Of the standard library, \
                      only what device code can use is there.\n"

@@ -12,7 +12,7 @@ use super::handle::{ContextHandle, Id};
 use super::{info, query};
 use crate::backend::{Adapter, Backend};
 use crate::device::Query;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::{DeviceFeatures, DeviceId, DeviceKind, DeviceSummary, Language, PciAddress, Version};
 
 pub(crate) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
@@ -35,16 +35,20 @@ pub(crate) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
         }
     }
     if platforms.is_empty() {
-        bail!(
-            Unavailable,
-            "the OpenCL loader has no platform. Install your GPU's OpenCL driver, or PoCL \
-             (Debian: pocl-opencl-icd)."
-        );
+        return Err(no_platform());
     }
     if adapters.is_empty() {
         bail!(Unavailable, "no OpenCL platform has a device: {}", passed_over.join("; "));
     }
     Ok(adapters)
+}
+
+pub(super) fn no_platform() -> Error {
+    error!(
+        Unavailable,
+        "the OpenCL loader has no platform. Install your GPU's OpenCL driver, or PoCL (Debian: \
+         pocl-opencl-icd)."
+    )
 }
 
 /// The drivers that need special handling.

@@ -30,12 +30,14 @@ macro_rules! functions {
         /// Each function, or `None` if the loader lacks it.
         #[allow(non_snake_case, dead_code)]
         pub(crate) struct Functions {
+            pub path: std::path::PathBuf,
             $(pub $name: $type,)*
         }
 
         impl Functions {
-            fn load(library: &'static libloading::Library) -> Self {
+            fn load(finder::Found { library, path }: finder::Found) -> Self {
                 Self {
+                    path,
                     // SAFETY: each type is the Khronos headers' for that symbol, and the library
                     // is never unloaded.
                     $($name: unsafe { library.get::<$type>(concat!(stringify!($name), "\0")) }
@@ -134,7 +136,7 @@ functions! {
 pub(crate) fn functions() -> Result<&'static Functions> {
     static FUNCTIONS: OnceLock<Result<Functions>> = OnceLock::new();
     FUNCTIONS
-        .get_or_init(|| finder::open(&LOADER).map(|found| Functions::load(found.library)))
+        .get_or_init(|| finder::open(&LOADER).map(Functions::load))
         .as_ref()
         .map_err(Error::clone)
 }

@@ -15,6 +15,7 @@ mod image;
 mod image_copy;
 pub(crate) mod info;
 mod launch;
+mod libraries;
 pub(crate) mod lockstep;
 pub(crate) mod memory;
 pub(crate) mod program;
@@ -25,3 +26,4 @@ mod transfer;
 pub(crate) mod views;
 
 pub(super) use adapter::adapters;
+pub(super) use libraries::libraries;

@@ -65,9 +65,7 @@ impl Folder {
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(&self.path)?;
-        if !is_private(&self.path.metadata()?) {
-            return Err(io::ErrorKind::PermissionDenied.into());
-        }
+        self.check()?;
         let size = ((blake3::OUT_LEN + bytes.len()) as u64).max(SMALLEST_ENTRY);
         self.shrink_to(self.max_bytes.checked_sub(size).ok_or(io::ErrorKind::FileTooLarge)?)?;
         let mut file = tempfile::Builder::new().suffix(UNFINISHED).tempfile_in(&self.path)?;
@@ -77,31 +75,66 @@ impl Folder {
         Ok(())
     }
 
-    /// Removes the entries that were used longest ago, and what crashed writers left. The folder
-    /// may hold other files, which stay.
+    /// Refuses a folder that is there but is ignored.
+    pub fn check(&self) -> io::Result<()> {
+        if self.path.metadata().is_ok_and(|metadata| metadata.is_dir() && !is_private(&metadata)) {
+            let why = "entries hold code, so the folder must be yours, and writable by you alone";
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
+        Ok(())
+    }
+
+    /// The files that the cache made. The folder may hold others.
+    pub fn files(&self) -> io::Result<Vec<OwnFile>> {
+        let listing = match self.path.read_dir() {
+            Err(why) if why.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            listing => listing?,
+        };
+        let own = |entry: fs::DirEntry| {
+            let name = entry.file_name().into_string().ok()?;
+            let is_finished =
+                name.strip_suffix(EXTENSION).is_some_and(|key| Hash::from_hex(key).is_ok());
+            let is_own = is_finished || (name.starts_with(".tmp") && name.ends_with(UNFINISHED));
+            let metadata = entry.metadata().ok().filter(|metadata| is_own && metadata.is_file())?;
+            Some(OwnFile { path: entry.path(), metadata, is_finished })
+        };
+        Ok(listing.flatten().filter_map(own).collect())
+    }
+
+    pub fn clear(&self) -> io::Result<()> {
+        self.files()?.iter().try_for_each(|file| match fs::remove_file(&file.path) {
+            Err(why) if why.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        })
+    }
+
+    /// Removes the entries that were used longest ago, and what crashed writers left.
     fn shrink_to(&self, mut room: u64) -> io::Result<()> {
         let mut entries = Vec::new();
-        for entry in self.path.read_dir()?.flatten() {
-            let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata())
-            else {
-                continue;
-            };
-            if name.strip_suffix(EXTENSION).is_some_and(|key| Hash::from_hex(key).is_ok()) {
-                entries.push((metadata.modified()?, metadata.len().max(SMALLEST_ENTRY), name));
-            } else if name.ends_with(UNFINISHED) && is_old(&metadata) {
-                let _ = fs::remove_file(entry.path());
+        for OwnFile { path, metadata, is_finished } in self.files()? {
+            if is_finished {
+                entries.push((metadata.modified()?, metadata.len().max(SMALLEST_ENTRY), path));
+            } else if is_old(&metadata) {
+                let _ = fs::remove_file(path);
             }
         }
         entries.sort();
-        for (_, size, name) in entries.into_iter().rev() {
+        for (_, size, path) in entries.into_iter().rev() {
             if size > room {
                 // Another process may have been first.
-                let _ = fs::remove_file(self.path.join(name));
+                let _ = fs::remove_file(path);
             }
             room = room.saturating_sub(size);
         }
         Ok(())
     }
+}
+
+pub(super) struct OwnFile {
+    path: PathBuf,
+    pub metadata: Metadata,
+    /// It is an entry, and not one that is being written.
+    pub is_finished: bool,
 }
 
 fn is_old(metadata: &Metadata) -> bool {

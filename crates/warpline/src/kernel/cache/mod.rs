@@ -7,6 +7,7 @@
 mod dependencies;
 mod encoding;
 mod folder;
+mod handle;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use std::time::SystemTime;
 use dependencies::{Dependencies, stamps};
 pub(crate) use encoding::Encode;
 use folder::Folder;
+pub use handle::{CacheStatistics, KernelCache};
 
 use super::includes::Includes;
 use crate::backend::{Backend, Binary, CompileMode, Program};
@@ -32,7 +34,7 @@ pub(crate) fn compile(
         compile: &|source| backend.compile(source, mode),
         load: &|binary| backend.load(binary, mode),
     };
-    compile_in(Folder::choose(std::env::var_os("WARPLINE_CACHE_DIR")), &compiler, source)
+    compile_in(KernelCache::current().map(|cache| cache.0), &compiler, source)
 }
 
 /// What the cache needs of a back end.

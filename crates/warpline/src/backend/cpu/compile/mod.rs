@@ -41,7 +41,7 @@ pub(super) fn identity(mode: CompileMode) -> Result<String> {
     for (name, text) in headers::all() {
         prelude.update(name.as_bytes()).update(text.as_bytes());
     }
-    let (compiler, prelude) = (&Toolchain::find()?.version, prelude.finalize());
+    let (compiler, prelude) = (Toolchain::find()?.identity(), prelude.finalize());
     let (release, processor) = (env!("CARGO_PKG_VERSION"), host::features());
     Ok(format!("cpu {release} {REVISION} {mode:?} {prelude} {compiler} {processor}"))
 }

@@ -1,11 +1,12 @@
 //! The system's C++ compiler, and the flags for each step of a build.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
 use super::options::Options;
+use crate::LibraryStatus;
 use crate::error::{Result, bail, error};
 
 /// What debug information calls a build's folder.
@@ -18,7 +19,7 @@ pub(in crate::backend::cpu) struct Toolchain {
     /// The program, and any arguments that `CXX` gives it.
     command: Vec<OsString>,
     /// What it says of itself.
-    pub version: String,
+    banner: String,
     is_clang: bool,
 }
 
@@ -42,14 +43,33 @@ impl Toolchain {
             Some(named) => named.to_string_lossy().split_whitespace().map(Into::into).collect(),
             None => vec!["c++".into()],
         };
-        let mut found = Self { command, version: String::new(), is_clang: false };
+        let mut found = Self { command, banner: String::new(), is_clang: false };
         let output = found.command().arg("--version").output().map_err(|why| found.missing(why))?;
         if !output.status.success() {
             return Err(found.missing(String::from_utf8_lossy(&output.stderr).trim()));
         }
-        found.version = format!("{:?} {}", found.command, String::from_utf8_lossy(&output.stdout));
-        found.is_clang = String::from_utf8_lossy(&output.stdout).contains("clang");
+        found.banner = String::from_utf8_lossy(&output.stdout).into_owned();
+        found.is_clang = found.banner.contains("clang");
         Ok(FOUND.get_or_init(|| found))
+    }
+
+    pub fn status() -> LibraryStatus {
+        let found = Self::find();
+        let status = LibraryStatus::new("C++ compiler", found.clone().map(Self::path));
+        // It starts with a line such as `c++ (Debian 12.2.0-14) 12.2.0` or `clang version 14.0.6`.
+        let line = found.ok().and_then(|found| found.banner.lines().next());
+        line.into_iter().fold(status, LibraryStatus::with_version)
+    }
+
+    fn path(&self) -> PathBuf {
+        let program = self.command.first().map(PathBuf::from).unwrap_or_default();
+        let search = std::env::var_os("PATH").unwrap_or_default();
+        let mut files = std::env::split_paths(&search).map(|folder| folder.join(&program));
+        files.find(|file| file.is_file()).unwrap_or(program)
+    }
+
+    pub fn identity(&self) -> String {
+        format!("{:?} {}", self.command, self.banner)
     }
 
     fn command(&self) -> Command {

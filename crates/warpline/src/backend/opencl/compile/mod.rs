@@ -19,7 +19,7 @@ use super::driver::create;
 use super::handle::ProgramHandle;
 use super::program::{c_string, image_of};
 use super::query;
-use crate::backend::Binary;
+use crate::backend::{Binary, Entry};
 use crate::error::{Error, Result, error};
 use crate::{Language, Source};
 
@@ -91,8 +91,12 @@ pub(crate) fn adopt(device: &Shared, program: ProgramHandle) -> Result<Binary> {
     })
 }
 
+pub(crate) fn spirv_entries(source: &Source) -> Result<Vec<Entry>> {
+    spirv::entries(&source.code).map_err(|error| error.about(&source.name))
+}
+
 fn compile_spirv(device: &Shared, source: &Source) -> Result<Binary> {
-    let entries = spirv::entries(&source.code).map_err(|error| error.about(&source.name))?;
+    let entries = spirv_entries(source)?;
     let (module, bytes) = (source.code.as_ptr().cast(), source.code.len());
     // SAFETY: the driver copies that many bytes, and the new count is ours.
     let program = unsafe {

@@ -1,0 +1,42 @@
+//! A source's signatures, with as little of the machine as its language allows.
+
+use super::includes::Includes;
+use crate::backend::{self, Entry};
+use crate::error::Result;
+use crate::{Device, Language, Signature, Source};
+
+impl Source {
+    /// The signatures of its kernels. No GPU is needed, and none of its code runs.
+    ///
+    /// | Language | Needs |
+    /// |---|---|
+    /// | CUDA C++, portable | NVRTC or a C++ compiler; it is compiled for compute capability 9.0 |
+    /// | PTX, cubin, fatbin, SPIR-V | nothing, or NVRTC for [declarations](Self::with_declarations) |
+    /// | OpenCL C | any OpenCL device |
+    ///
+    /// ```
+    /// let source = warpline::Source::cuda("__global__ void clear(float* x, int n) {}");
+    /// assert_eq!(source.signatures()?[0].to_string(), "clear(float* x, int n)");
+    /// # Ok::<(), warpline::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If what it needs is missing, if a binary is damaged, or with the compiler's log.
+    pub fn signatures(&self) -> Result<Vec<Signature>> {
+        self.validate()?;
+        let entries: Vec<Entry> = match self.language {
+            Language::OpenCl => return self.signatures_from_a_device(),
+            _ => backend::entries(&Includes::scan(self, &[]).prepare(self))?,
+        };
+        Ok(entries.into_iter().map(|entry| entry.signature).collect())
+    }
+
+    fn signatures_from_a_device(&self) -> Result<Vec<Signature>> {
+        // `WARPLINE_DEVICE` may name a device of another API.
+        let device = Device::best_for(self).or_else(|error| {
+            let mut ids = Device::list().into_iter().map(|summary| summary.id);
+            ids.find(|id| matches!(id, crate::DeviceId::OpenCl(_))).map_or(Err(error), Device::open)
+        })?;
+        Ok(device.compile(self.clone())?.signatures().cloned().collect())
+    }
+}
