@@ -8,6 +8,8 @@
 pub mod blas;
 mod cache;
 mod error;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+mod files;
 mod float;
 pub mod fused;
 pub mod nn;
@@ -15,6 +17,12 @@ mod precision;
 mod tensor;
 mod vendor;
 
+#[cfg(feature = "npy")]
+pub use files::npy;
+#[cfg(feature = "safetensors")]
+pub use files::safetensors;
 pub use float::Float;
 pub use precision::Precision;
-pub use tensor::{SharedTensor, Tensor, TensorMut, TensorView, TensorViewMut};
+pub use tensor::{
+    DType, HasDType, SharedTensor, Tensor, TensorMut, TensorView, TensorViewMut, UntypedTensor,
+};

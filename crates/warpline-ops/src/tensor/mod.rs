@@ -1,9 +1,13 @@
 //! Memory with a shape. Elements are always contiguous and row-major.
 
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod shape;
 mod shared;
+mod untyped;
 mod view;
 
 pub(crate) use shape::{Shape, element_count};
 pub use shared::SharedTensor;
+pub use untyped::{DType, HasDType, UntypedTensor};
 pub use view::{Tensor, TensorMut, TensorView, TensorViewMut};

@@ -55,6 +55,10 @@ fn stream_of(device: &Device) -> Result<Stream> {
     STREAMS.get(device, || device.new_stream())
 }
 
+pub(super) fn host() -> Result<Device> {
+    Device::open(DeviceId::Cpu)
+}
+
 impl<T: Element> SharedTensor<T> {
     /// A tensor with no memory and no values yet. The shape `[]` has one element.
     ///
@@ -71,7 +75,14 @@ impl<T: Element> SharedTensor<T> {
     /// If the shape has another number of elements, or there is no room.
     pub fn from_slice(shape: impl AsRef<[usize]>, values: &[T]) -> Result<Self> {
         shape::holding(shape.as_ref(), values.len())?;
-        Self::from_buffer(shape, stream_of(&Device::open(DeviceId::Cpu)?)?.upload(values)?)
+        Self::upload(shape.as_ref(), values)
+    }
+
+    /// A tensor of the bytes of `values`.
+    pub(super) fn upload<U: Element>(shape: &[usize], values: &[U]) -> Result<Self> {
+        let (mut tensor, stream) = (Self::new(shape)?, stream_of(&host()?)?);
+        tensor.overwrite(&stream, |to| stream.upload_into(values, to.into_cast()?))?;
+        Ok(tensor)
     }
 
     /// A tensor whose only copy is `buffer`.
@@ -158,8 +169,13 @@ impl<T: Element> SharedTensor<T> {
     /// # Errors
     /// If the tensor has never been written, or the work that wrote it failed.
     pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.download()
+    }
+
+    /// The bytes of the values, as elements of any type.
+    pub(super) fn download<U: Element>(&self) -> Result<Vec<U>> {
         let (device, buffer) = self.source()?;
-        stream_of(device)?.download(buffer)
+        stream_of(device)?.download(buffer.cast()?)
     }
 
     /// Gives the same elements another shape.
@@ -186,7 +202,7 @@ impl<T: Element> SharedTensor<T> {
     /// If the only current copy is the host's own, or moving it fails.
     pub fn drop_copy(&mut self, device: &Device) -> Result<()> {
         if self.is_current_on(device) && self.current_copies().count() == 1 {
-            let host = Device::open(DeviceId::Cpu)?;
+            let host = host()?;
             if *device == host {
                 bail!(InvalidInput, "the copy on {device} is the tensor's only current one");
             }

@@ -1,0 +1,178 @@
+//! Safetensors files.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
+use warpline::Result;
+
+use super::{Input, convert_byte_order, io_error, little_endian_bytes};
+use crate::error::{bail, error};
+use crate::{DType, HasDType, SharedTensor, UntypedTensor};
+
+/// The format's own limit.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+
+const CODES: [(Dtype, DType); 16] = [
+    (Dtype::BOOL, DType::Bool),
+    (Dtype::I8, DType::I8),
+    (Dtype::I16, DType::I16),
+    (Dtype::I32, DType::I32),
+    (Dtype::I64, DType::I64),
+    (Dtype::U8, DType::U8),
+    (Dtype::U16, DType::U16),
+    (Dtype::U32, DType::U32),
+    (Dtype::U64, DType::U64),
+    (Dtype::F8_E4M3, DType::F8E4M3),
+    (Dtype::F8_E5M2, DType::F8E5M2),
+    (Dtype::F16, DType::F16),
+    (Dtype::BF16, DType::Bf16),
+    (Dtype::F32, DType::F32),
+    (Dtype::F64, DType::F64),
+    (Dtype::C64, DType::ComplexF32),
+];
+
+/// What a safetensors file holds.
+///
+/// ```
+/// use warpline_ops::SharedTensor;
+/// use warpline_ops::safetensors::{self, Contents};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("model.safetensors");
+/// let mut contents = Contents::default();
+/// contents.insert("bias", &SharedTensor::from_slice([2], &[0.5f32, 2.0])?)?;
+/// safetensors::save(&path, &contents)?;
+/// assert_eq!(safetensors::load(&path)?.tensor::<f32>("bias")?.to_vec()?, [0.5, 2.0]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The tensors, by name.
+    pub tensors: BTreeMap<String, UntypedTensor>,
+    /// Free text, by key.
+    pub metadata: BTreeMap<String, String>,
+}
+
+impl Contents {
+    /// A copy of one tensor.
+    ///
+    /// # Errors
+    /// If there is none of that name, or its elements are of another type.
+    pub fn tensor<T: HasDType>(&self, name: &str) -> Result<SharedTensor<T>> {
+        let Some(tensor) = self.tensors.get(name) else {
+            let some: Vec<&str> = self.tensors.keys().take(5).map(String::as_str).collect();
+            let count = self.tensors.len();
+            bail!(NotFound, "no tensor is named `{name}`; there are {count}, such as {some:?}");
+        };
+        tensor.to_tensor().map_err(|error| error.about(format_args!("`{name}`")))
+    }
+
+    /// Adds a copy of a tensor, in place of any other of that name.
+    ///
+    /// # Errors
+    /// As [`SharedTensor::to_vec`].
+    pub fn insert<T: HasDType>(
+        &mut self,
+        name: impl Into<String>,
+        tensor: &SharedTensor<T>,
+    ) -> Result<()> {
+        self.tensors.insert(name.into(), UntypedTensor::from_tensor(tensor)?);
+        Ok(())
+    }
+}
+
+/// Reads a file.
+///
+/// # Errors
+/// If it cannot be read, is damaged or cut short, or has a type that is no [`DType`].
+pub fn load(path: impl AsRef<Path>) -> Result<Contents> {
+    super::load(path.as_ref(), read_contents)
+}
+
+/// As [`load`], from a reader, which is read to its end.
+///
+/// # Errors
+/// As [`load`].
+pub fn read(reader: impl Read) -> Result<Contents> {
+    read_contents(Input { reader, left: None })
+}
+
+/// Writes a file. If that fails, a file that was there is as it was.
+///
+/// # Errors
+/// If it cannot be written, or the format has no room for a type or a name.
+pub fn save(path: impl AsRef<Path>, contents: &Contents) -> Result<()> {
+    super::save(path.as_ref(), |writer| write(writer, contents))
+}
+
+/// As [`save`], to a writer.
+///
+/// # Errors
+/// As [`save`].
+pub fn write(mut writer: impl Write, contents: &Contents) -> Result<()> {
+    // With the widest first, every tensor is aligned for a reader that maps the file.
+    let mut tensors: Vec<_> = contents.tensors.iter().collect();
+    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
+    let (mut entries, mut end) = (Vec::new(), 0);
+    for &(name, tensor) in &tensors {
+        let Some(&(dtype, _)) = CODES.iter().find(|(_, known)| *known == tensor.dtype()) else {
+            bail!(Unsupported, "`{name}` is of `{}`, which safetensors lacks", tensor.dtype());
+        };
+        if name == "__metadata__" {
+            bail!(InvalidInput, "safetensors reserves the name `{name}`");
+        }
+        let data_offsets = (end, end + tensor.as_bytes().len());
+        end = data_offsets.1;
+        entries
+            .push((name.clone(), TensorInfo { dtype, shape: tensor.shape().into(), data_offsets }));
+    }
+    let metadata = Some(contents.metadata.clone()).filter(|metadata| !metadata.is_empty());
+    let header = Metadata::new(metadata.map(|metadata| metadata.into_iter().collect()), entries);
+    let header = header.map_err(|cause| error!(InvalidInput, "{cause}"))?;
+    let mut header = serde_json::to_vec(&header).map_err(|cause| io_error(cause.into()))?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    let len = check_header_len(header.len() as u64)?.to_le_bytes();
+    let data = tensors.iter().map(|(_, tensor)| little_endian_bytes(tensor));
+    let mut parts = [Cow::from(&len[..]), header.into()].into_iter().chain(data);
+    parts.try_for_each(|part| writer.write_all(&part)).map_err(io_error)
+}
+
+fn check_header_len(len: u64) -> Result<u64> {
+    if len > MAX_HEADER_BYTES {
+        bail!(InvalidInput, "a header of {len} bytes is past safetensors' {MAX_HEADER_BYTES}");
+    }
+    Ok(len)
+}
+
+fn read_contents(mut input: Input<impl Read>) -> Result<Contents> {
+    let len = input.take(8, "the header's length")?;
+    let len = len.iter().rev().fold(0, |len, &byte| len << 8 | u64::from(byte));
+    let len = check_header_len(len).map_err(|error| error.about("not a safetensors file"))?;
+    // This also checks that the tensors follow each other, and that their shapes fit their sizes.
+    let header: Metadata = serde_json::from_slice(&input.take(len.into(), "the header")?)
+        .map_err(|cause| error!(InvalidInput, "the header is damaged: {cause}"))?;
+    input.expect(header.data_len() as u128, "the data")?;
+
+    let mut entries: Vec<_> = header.tensors().into_iter().collect();
+    entries.sort_by_key(|(_, info)| info.data_offsets);
+    let mut contents = Contents::default();
+    contents.metadata.extend(header.metadata().clone().into_iter().flatten());
+    for (name, TensorInfo { dtype, shape, data_offsets: (start, end) }) in entries {
+        let Some(&(_, dtype)) = CODES.iter().find(|(known, _)| known == dtype) else {
+            bail!(Unsupported, "`{name}` is of {dtype}, which warpline lacks");
+        };
+        let mut bytes = input.take((end - start) as u128, &format!("`{name}`"))?;
+        convert_byte_order(&mut bytes, dtype, false);
+        let tensor = UntypedTensor::new(dtype, shape, bytes).map_err(|error| error.about(&name))?;
+        contents.tensors.insert(name, tensor);
+    }
+    if input.take(1, "").is_ok() {
+        bail!(InvalidInput, "the file goes on after its last tensor");
+    }
+    Ok(contents)
+}
