@@ -26,6 +26,7 @@
 
 mod array;
 mod backend;
+pub mod cuda;
 mod device;
 mod error;
 mod extent;

@@ -13,7 +13,7 @@
 mod array;
 mod command;
 mod cpu;
-mod cuda;
+pub(crate) mod cuda;
 pub(crate) mod cxx;
 pub(crate) mod finder;
 mod nvrtc;

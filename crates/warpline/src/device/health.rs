@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::process;
 use crate::sync::Mutex;
 
@@ -64,6 +64,11 @@ impl Health {
         }
         let subject = format_args!("{} is unusable after a fatal fault", self.device).to_string();
         self.fault.get_or_init(|| error.about(subject)).clone()
+    }
+
+    /// Refuses every later call, as the device's context is gone.
+    pub fn close(&self) {
+        self.fault.get_or_init(|| error!(Unavailable, "{} has been closed", self.device));
     }
 
     /// Makes a back-end call if the device may be called.

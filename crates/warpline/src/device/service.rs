@@ -34,6 +34,14 @@ impl Backoff {
     }
 }
 
+fn drop_or_leak(object: impl Send + 'static) -> impl FnOnce(Result<()>) + Send + 'static {
+    let object = process::Guarded::new(object);
+    move |done| match done {
+        Ok(()) => drop(object),
+        Err(_) => std::mem::forget(object),
+    }
+}
+
 struct Job {
     marks: Marks,
     /// Whether a caller that is short of memory should wait for it.
@@ -49,6 +57,8 @@ struct Inbox {
     started: bool,
     /// A job has come since the thread last looked, even if `reclaim` has taken it in.
     news: bool,
+    /// The thread ends whenever it has nothing to do.
+    retired: bool,
 }
 
 pub(crate) struct Service {
@@ -71,11 +81,12 @@ impl Service {
 
     /// Drops `object` after `marks`, or leaks it if they cannot be proved complete.
     pub fn drop_after(&'static self, marks: Marks, object: impl Send + 'static) {
-        let object = process::Guarded::new(object);
-        self.after(marks, move |done| match done {
-            Ok(()) => drop(object),
-            Err(_) => std::mem::forget(object),
-        });
+        self.after(marks, drop_or_leak(object));
+    }
+
+    /// As `drop_after`, for an object that holds memory.
+    pub fn free_by_drop_after(&'static self, marks: Marks, object: impl Send + 'static) {
+        self.free_after(marks, drop_or_leak(object));
     }
 
     /// As `after`, for a job that `reclaim` waits for.
@@ -97,6 +108,12 @@ impl Service {
         self.round();
     }
 
+    /// Lets the thread end, for a device that is closed. A later job starts another.
+    pub fn retire(&self) {
+        self.inbox.lock().retired = true;
+        self.arrival.notify_one();
+    }
+
     fn push(&'static self, job: Job) {
         if !process::is_running() {
             return std::mem::forget(job);
@@ -115,8 +132,12 @@ impl Service {
     fn serve(&self) {
         let mut backoff = Backoff::new();
         while let Some(idle) = process::before_exit(|| self.round()) {
-            let inbox = self.inbox.lock();
-            let quiet = |inbox: &mut Inbox| !inbox.news;
+            let mut inbox = self.inbox.lock();
+            if idle && inbox.retired && !inbox.news {
+                inbox.started = false;
+                return;
+            }
+            let quiet = |inbox: &mut Inbox| !(inbox.news || (idle && inbox.retired));
             let mut inbox = if idle {
                 self.arrival.wait_while(inbox, quiet).unwrap_or_else(PoisonError::into_inner)
             } else {

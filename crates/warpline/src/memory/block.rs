@@ -5,6 +5,7 @@ use std::any::Any;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::slabs::Place;
 use crate::backend::{RawMemory, Space};
@@ -20,6 +21,7 @@ pub(crate) struct Block {
     pub bytes: usize,
     pub tracker: Tracker,
     ordered_whole: bool,
+    exported: AtomicBool,
     /// `None` only while the block drops.
     origin: Option<Origin>,
 }
@@ -47,6 +49,7 @@ impl Block {
             bytes,
             tracker,
             ordered_whole,
+            exported: AtomicBool::new(false),
             origin: Some(origin),
         })
     }
@@ -75,6 +78,16 @@ impl Block {
         ))
     }
 
+    /// Keeps the block out of the pool's cache for good: others may use it unseen.
+    pub fn mark_exported(&self) {
+        self.exported.store(true, Ordering::SeqCst);
+    }
+
+    /// Where it lives, if it came from a pool.
+    pub fn pooled_in(&self) -> Option<Space> {
+        if let Some(Origin::Pool(space)) = self.origin { Some(space) } else { None }
+    }
+
     /// What the tracker is told about a use of these bytes.
     #[inline]
     pub fn access(&self, start: usize, bytes: usize, writes: bool) -> Access {
@@ -96,7 +109,7 @@ impl Drop for Block {
                 self.bytes,
                 marks,
             ),
-            Some(Origin::Owner(owner)) => device.releases.drop_after(marks, owner),
+            Some(Origin::Owner(owner)) => device.releases.free_by_drop_after(marks, owner),
             None => {}
         }
     }
@@ -138,7 +151,9 @@ impl Drop for Lease {
         let block = unsafe { ManuallyDrop::take(&mut self.0) };
         // If the last two leases drop at once, both may see a count of 2. The block then goes to
         // the driver instead of the cache, which is slower and just as right.
-        if let (&Some(Origin::Pool(space)), 1) = (&block.origin, Arc::strong_count(&block)) {
+        if let (Some(space), 1) = (block.pooled_in(), Arc::strong_count(&block))
+            && !block.exported.load(Ordering::SeqCst)
+        {
             block.device.pool(space).put(block);
         }
     }

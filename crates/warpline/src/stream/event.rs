@@ -41,7 +41,7 @@ impl Stream {
     /// # Errors
     /// If the device can no longer be used, or the stream is recording.
     pub fn event(&self) -> Result<Event> {
-        let mark = self.live("event")?.timeline.latest();
+        let mark = self.live("event")?.caught_up()?.latest();
         mark.fence()?;
         Ok(Event { device: self.state(), mark, timer: None })
     }

@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::command::{Operation, Scratch, Use};
 use super::graph::Recording;
 use super::host_task::TaskRunner;
 use super::ordering::{self, Fencing};
-use super::timeline::{Marks, Timeline};
+use super::timeline::{Mark, Marks, Timeline};
 use crate::Device;
 use crate::backend::{Command, Queue};
 use crate::device::{DeviceState, insist};
@@ -46,6 +47,8 @@ pub(crate) struct Live {
     device: &'static DeviceState,
     pub timeline: &'static Timeline,
     pub(super) tasks: TaskRunner,
+    /// Others have the driver's queue, and may put work there that has no number.
+    shared: AtomicBool,
 }
 
 impl Drop for Live {
@@ -79,7 +82,12 @@ impl Stream {
         timeline.attach(queue);
         Ok(Self::with_sink(
             device,
-            Sink::Live(Live { device: state, timeline, tasks: TaskRunner::default() }),
+            Sink::Live(Live {
+                device: state,
+                timeline,
+                tasks: TaskRunner::default(),
+                shared: AtomicBool::new(false),
+            }),
         ))
     }
 
@@ -105,7 +113,7 @@ impl Stream {
     /// After a fatal fault. Also, once, if a launch or host task failed on this stream or on one
     /// that it waited for.
     pub fn synchronize(&self) -> Result<()> {
-        self.live("synchronize")?.timeline.synchronize()?.outcome()
+        self.live("synchronize")?.caught_up()?.synchronize()?.outcome()
     }
 
     #[inline]
@@ -178,6 +186,31 @@ impl Stream {
 }
 
 impl Live {
+    /// Notes that another library has the driver's queue.
+    pub fn share(&self) {
+        self.shared.store(true, Ordering::Release);
+    }
+
+    /// The timeline, whose latest submission then stands for other libraries' work too.
+    pub(super) fn caught_up(&self) -> Result<&'static Timeline> {
+        if self.shared.load(Ordering::Acquire) {
+            self.submit_with(&[], Fencing::None, |_| Ok(()))?;
+        }
+        Ok(self.timeline)
+    }
+
+    /// Submits what only one back end has. The uses belong to this device, and `enqueue` puts work
+    /// on the queue that touches no other tracked memory.
+    pub fn submit_with(
+        &self,
+        uses: &[Use<'_>],
+        fencing: Fencing,
+        enqueue: impl FnOnce(&dyn Queue) -> Result<()>,
+    ) -> Result<Mark> {
+        let declare = |attempt: &mut ordering::Attempt<'_>| Use::declare(uses, attempt);
+        ordering::submit(self.timeline, fencing, declare, |queue, _| enqueue(&**queue))
+    }
+
     /// Whether all work is known to be complete.
     pub fn is_idle(&self) -> bool {
         self.timeline.latest().is_known_complete()

@@ -1,9 +1,9 @@
 //! Listing CUDA devices, which needs no context.
 
 use super::device::CudaDevice;
-use super::driver::{Driver, call, query, text_in};
+use super::driver::{Driver, Handle, call, query, text_in};
 use super::info;
-use super::sys::{CUdevice, CUdevice_attribute as Attribute};
+use super::sys::{CUctx_st, CUdevice, CUdevice_attribute as Attribute};
 use crate::backend::nvrtc::{self, Target};
 use crate::backend::{Adapter, Backend};
 use crate::error::Result;
@@ -23,10 +23,12 @@ pub(in crate::backend) fn adapters() -> Result<Vec<Box<dyn Adapter>>> {
 }
 
 #[derive(Clone)]
-pub(super) struct CudaAdapter {
+pub(crate) struct CudaAdapter {
     pub driver: &'static Driver,
     pub device: CUdevice,
     pub summary: DeviceSummary,
+    /// The context to open, if not the primary one.
+    pub context: Option<Handle<CUctx_st>>,
 }
 
 impl CudaAdapter {
@@ -71,7 +73,7 @@ impl CudaAdapter {
             uuid: info::uuid(driver, device),
             pci_address: info::pci_address(driver, device),
         };
-        Ok(Self { driver, device, summary })
+        Ok(Self { driver, device, summary, context: None })
     }
 
     pub fn attribute(&self, attribute: Attribute) -> Result<usize> {

@@ -1,48 +1,106 @@
 //! A device's context, and making it current for the length of a call.
+//!
+//! A primary context lasts until the process ends. Any other can be closed, so it counts the calls
+//! and the objects that need it, and is never left current on a thread.
 
 use std::ops::Deref;
+use std::time::{Duration, Instant};
 
 use super::adapter::CudaAdapter;
 use super::driver::{Driver, Handle, call, query};
 use super::gate::FlagPool;
 use super::sys::{CUcontext, CUctx_st, CUdevice_attribute as Attribute};
-use crate::error::Result;
+use crate::device::Backoff;
+use crate::error::{Result, bail};
+use crate::sync::Mutex;
 
-pub(super) struct Context {
+/// How long `close` waits for other threads to leave the driver.
+const CLOSE_GRACE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Context {
     pub adapter: CudaAdapter,
     pub handle: Handle<CUctx_st>,
+    /// The handle of a primary context. For another, a value that no context has.
+    lasting: usize,
     /// The most shared memory of a block whose kernel has not opted in to more.
     pub default_shared_bytes: usize,
     pub max_pitch: usize,
-    pub flags: FlagPool,
+    pub(super) flags: FlagPool,
+    users: Mutex<Users>,
+}
+
+#[derive(Default)]
+struct Users {
+    calls: usize,
+    /// Streams, allocations, and whatever else must not be taken from under its owner.
+    objects: usize,
+    closed: bool,
 }
 
 impl Context {
-    /// Retains the primary context until the process ends.
-    pub fn primary(adapter: &CudaAdapter) -> Result<&'static Self> {
+    /// Opens the adapter's context, or else retains the primary one until the process ends.
+    pub fn open(adapter: &CudaAdapter) -> Result<&'static Self> {
         let default_shared_bytes =
             adapter.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
         let max_pitch = adapter.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_PITCH)?;
-        // SAFETY: the device came from the driver.
-        let handle =
-            Handle(unsafe { query!(adapter.driver, cuDevicePrimaryCtxRetain(_, adapter.device)) }?);
-        let (adapter, flags) = (adapter.clone(), FlagPool::default());
-        Ok(Box::leak(Box::new(Self { adapter, handle, default_shared_bytes, max_pitch, flags })))
+        let (handle, lasting) = match adapter.context {
+            Some(handle) => (handle, usize::MAX),
+            None => {
+                // SAFETY: the device came from the driver.
+                let primary: CUcontext =
+                    unsafe { query!(adapter.driver, cuDevicePrimaryCtxRetain(_, adapter.device)) }?;
+                (Handle(primary), primary.addr())
+            }
+        };
+        Ok(Box::leak(Box::new(Self {
+            adapter: adapter.clone(),
+            handle,
+            lasting,
+            default_shared_bytes,
+            max_pitch,
+            flags: FlagPool::default(),
+            users: Mutex::default(),
+        })))
     }
 
-    /// Makes the context current. Another that was current comes back afterwards; if there was
-    /// none, this one stays, so that the thread's next call finds it.
+    pub fn is_primary(&self) -> bool {
+        self.adapter.context.is_none()
+    }
+
+    /// Makes the context current. What was current comes back afterwards; but a primary context
+    /// stays if there was none, so that the thread's next call finds it.
     #[inline]
-    pub fn bind(&self) -> Result<Bound> {
+    pub fn bind(&self) -> Result<Bound<'_>> {
         let driver = self.adapter.driver;
-        // SAFETY: the context is retained for good.
-        unsafe {
-            let current: CUcontext = query!(driver, cuCtxGetCurrent(_))?;
-            if current == self.handle.0 {
-                return Ok(Bound { driver, foreign: std::ptr::null_mut() });
+        // SAFETY: the call is allowed at any time.
+        let current: CUcontext = unsafe { query!(driver, cuCtxGetCurrent(_)) }?;
+        let switched = current.addr() != self.lasting && self.enter(current)?;
+        Ok(Bound { driver, switched: switched.then_some(self), previous: current })
+    }
+
+    /// Says whether `leave` must follow.
+    #[inline(never)]
+    fn enter(&self, current: CUcontext) -> Result<bool> {
+        if !self.is_primary() {
+            let mut users = self.users.lock();
+            if users.closed {
+                bail!(Unavailable, "{} has been closed", self.adapter.summary);
             }
-            call!(driver, cuCtxSetCurrent(self.handle.0))?;
-            Ok(Bound { driver, foreign: current })
+            users.calls += 1;
+        }
+        // SAFETY: the context is retained for good, or cannot be closed during a counted call.
+        unsafe { call!(self.adapter.driver, cuCtxSetCurrent(self.handle.0)) }
+            .inspect_err(|_| self.leave(current))?;
+        Ok(!(self.is_primary() && current.is_null()))
+    }
+
+    #[inline(never)]
+    fn leave(&self, previous: CUcontext) {
+        // SAFETY: it was current on this thread a moment ago.
+        let restore = || unsafe { call!(self.adapter.driver, cuCtxSetCurrent(previous)) };
+        let _ = crate::device::insist(restore);
+        if !self.is_primary() {
+            self.users.lock().calls -= 1;
         }
     }
 
@@ -50,15 +108,52 @@ impl Context {
     pub fn release(&self, call: impl Fn(&Driver) -> Result<()>) {
         let _ = crate::device::insist(|| call(&*self.bind()?));
     }
+
+    /// Keeps the context, which is bound, from closing until `remove_object`.
+    pub fn add_object(&self) {
+        self.users.lock().objects += 1;
+    }
+
+    pub fn remove_object(&self) {
+        self.users.lock().objects -= 1;
+    }
+
+    pub fn object_count(&self) -> usize {
+        self.users.lock().objects
+    }
+
+    /// Makes every later `bind` fail, after which the handle may be destroyed. It succeeds once.
+    pub fn close(&self) -> Result<()> {
+        let (device, start, mut backoff) = (&self.adapter.summary, Instant::now(), Backoff::new());
+        loop {
+            match &mut *self.users.lock() {
+                Users { closed: true, .. } => bail!(Unavailable, "{device} has been closed"),
+                Users { objects: objects @ 1.., .. } => bail!(
+                    Busy,
+                    "{device} cannot close while its streams, buffers or other objects live: drop the last {objects}"
+                ),
+                Users { calls: 0, closed, .. } => {
+                    *closed = true;
+                    return Ok(());
+                }
+                _ if start.elapsed() > CLOSE_GRACE => {
+                    bail!(Busy, "{device} cannot close while a call is using it")
+                }
+                _ => {}
+            }
+            std::thread::sleep(backoff.next());
+        }
+    }
 }
 
 /// The driver, on a thread where the context is current.
-pub(super) struct Bound {
+pub(crate) struct Bound<'a> {
     driver: &'static Driver,
-    foreign: CUcontext,
+    switched: Option<&'a Context>,
+    previous: CUcontext,
 }
 
-impl Deref for Bound {
+impl Deref for Bound<'_> {
     type Target = Driver;
 
     #[inline]
@@ -67,12 +162,11 @@ impl Deref for Bound {
     }
 }
 
-impl Drop for Bound {
+impl Drop for Bound<'_> {
     #[inline]
     fn drop(&mut self) {
-        if !self.foreign.is_null() {
-            // SAFETY: it was current on this thread a moment ago.
-            let _ = unsafe { call!(self.driver, cuCtxSetCurrent(self.foreign)) };
+        if let Some(context) = self.switched {
+            context.leave(self.previous);
         }
     }
 }

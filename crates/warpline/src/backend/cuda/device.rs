@@ -19,32 +19,55 @@ use crate::error::Result;
 use crate::sync::Mutex;
 use crate::{Language, Source};
 
-pub(super) struct CudaDevice {
+pub(crate) struct CudaDevice {
     pub context: &'static Context,
-    /// Zeroes new blocks. It is made at the first allocation.
-    zeroing: Mutex<Option<Arc<CudaQueue>>>,
+    /// Made when it is first needed.
+    service: Mutex<Option<Arc<CudaQueue>>>,
 }
 
 impl CudaDevice {
     pub fn open(adapter: &CudaAdapter) -> Result<Self> {
-        Ok(Self { context: Context::primary(adapter)?, zeroing: Mutex::default() })
+        Ok(Self { context: Context::open(adapter)?, service: Mutex::default() })
+    }
+
+    /// A stream for short work that waits for nothing.
+    pub fn service_queue(&self) -> Result<Arc<CudaQueue>> {
+        Ok(match &mut *self.service.lock() {
+            Some(queue) => queue.clone(),
+            empty => empty.insert(Arc::new(CudaQueue::new(self.context)?)).clone(),
+        })
+    }
+
+    /// Drops that stream, which would keep the context from closing.
+    pub fn drop_service_queue(&self) {
+        self.service.lock().take();
+    }
+
+    /// Zeroes memory that is new, and waits for that. After an error, that may still be going on.
+    ///
+    /// # Safety
+    /// The range is device memory that nobody else uses, and the context is current.
+    pub unsafe fn zero(&self, driver: &Driver, address: CUdeviceptr, bytes: usize) -> Result<()> {
+        let queue = self.service_queue()?;
+        // SAFETY: the caller's promise.
+        unsafe { call!(driver, cuMemsetD8Async(address, 0, bytes, queue.stream.0)) }?;
+        queue.synchronize()
+    }
+
+    /// Waits for [`zero`](Self::zero), after it has failed.
+    pub fn finish_zeroing(&self) -> Result<()> {
+        let queue = self.service.lock().clone();
+        queue.map_or(Ok(()), |queue| queue.synchronize())
     }
 
     fn allocate_on_device(&self, driver: &Driver, bytes: usize) -> Result<RawMemory> {
-        let queue = match &mut *self.zeroing.lock() {
-            Some(queue) => queue.clone(),
-            empty => empty.insert(Arc::new(CudaQueue::new(self.context)?)).clone(),
-        };
         // SAFETY: the memory is new, and is freed only if nobody else gets to see it.
         unsafe {
             let address: CUdeviceptr = query!(driver, cuMemAlloc_v2(_, bytes))?;
-            let zeroed = call!(driver, cuMemsetD8Async(address, 0, bytes, queue.stream.0));
             let free = |driver: &Driver| {
-                queue.synchronize().and_then(|()| call!(driver, cuMemFree_v2(address)))
+                self.finish_zeroing().and_then(|()| call!(driver, cuMemFree_v2(address)))
             };
-            zeroed
-                .and_then(|()| queue.synchronize())
-                .inspect_err(|_| self.context.release(free))?;
+            self.zero(driver, address, bytes).inspect_err(|_| self.context.release(free))?;
             Ok(RawMemory { address, ..RawMemory::default() })
         }
     }
@@ -83,10 +106,12 @@ impl Backend for CudaDevice {
     }
 
     fn allocate(&self, space: Space, bytes: usize) -> Result<RawMemory> {
-        match space {
-            Space::Device => self.allocate_on_device(&*self.context.bind()?, bytes),
+        let driver = self.context.bind()?;
+        let memory = match space {
+            Space::Device => self.allocate_on_device(&driver, bytes),
             Space::Pinned => allocate_pinned(self.context, bytes),
-        }
+        };
+        memory.inspect(|_| self.context.add_object())
     }
 
     unsafe fn free(&self, space: Space, memory: RawMemory, _bytes: usize) -> Result<()> {
@@ -98,6 +123,7 @@ impl Backend for CudaDevice {
                 Space::Pinned => call!(driver, cuMemFreeHost(memory.host as *mut _)),
             }
         }
+        .map(|()| self.context.remove_object())
     }
 
     // A CUDA launch that fails takes the context with it, so there is nothing to report singly.

@@ -43,9 +43,9 @@ macro_rules! query {
     }};
 }
 
-pub(super) use {call, query, status};
+pub(crate) use {call, query, status};
 
-pub(super) struct Driver {
+pub(crate) struct Driver {
     pub functions: ManuallyDrop<Functions>,
     /// The newest CUDA that it supports.
     pub version: Version,
@@ -92,6 +92,8 @@ impl Driver {
             | "cuModuleGetFunctionCount"
             | "cuModuleEnumerateFunctions" => "12.4",
             "cuFuncGetName" => "12.3",
+            "cuCtxSetFlags" => "12.1",
+            _ if call.starts_with("cuCheckpoint") => "12.8",
             _ => "12.0",
         };
         let (path, version) = (self.path.display(), self.version);
@@ -165,8 +167,22 @@ fn kind_of(status: CUresult) -> ErrorKind {
 }
 
 /// A driver's handle, which any thread may use.
-#[derive(Clone, Copy)]
-pub(super) struct Handle<T>(pub *mut T);
+pub(crate) struct Handle<T>(pub *mut T);
+
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Handle<T> {}
+
+impl<T> Handle<T> {
+    /// The pointer. A closure that calls this takes the handle, and not just the pointer.
+    pub fn get(&self) -> *mut T {
+        self.0
+    }
+}
 
 // SAFETY: the driver API is thread-safe, and the runtime serialises the use of each graph.
 unsafe impl<T> Send for Handle<T> {}
@@ -174,7 +190,7 @@ unsafe impl<T> Send for Handle<T> {}
 unsafe impl<T> Sync for Handle<T> {}
 
 /// The text in a buffer that the driver has filled.
-pub(super) fn text_in(buffer: &[u8]) -> String {
+pub(crate) fn text_in(buffer: &[u8]) -> String {
     String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default())
         .trim()
         .to_owned()

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::context::Context;
-use super::driver::{Handle, call, query, status};
-use super::sys::{CUevent_flags_enum as Flags, CUevent_st, CUresult};
+use super::driver::{Driver, Handle, call, query, status};
+use super::sys::{CUevent, CUevent_flags_enum as Flags, CUevent_st, CUresult};
 use crate::backend::{Event, downcast};
 use crate::error::Result;
 
-pub(super) struct CudaEvent {
+pub(crate) struct CudaEvent {
     context: &'static Context,
     pub event: Handle<CUevent_st>,
 }
@@ -22,14 +22,20 @@ impl CudaEvent {
     }
 }
 
+/// # Safety
+/// The event is alive.
+pub(crate) unsafe fn is_complete(driver: &Driver, event: CUevent) -> Result<bool> {
+    // SAFETY: the caller's promise.
+    match unsafe { status!(driver, cuEventQuery(event)) }? {
+        CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        status => driver.check("cuEventQuery", status).map(|()| true),
+    }
+}
+
 impl Event for CudaEvent {
     fn is_complete(&self) -> Result<bool> {
-        let driver = self.context.bind()?;
         // SAFETY: the event is alive.
-        match unsafe { status!(driver, cuEventQuery(self.event.0)) }? {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            status => driver.check("cuEventQuery", status).map(|()| true),
-        }
+        unsafe { is_complete(&*self.context.bind()?, self.event.0) }
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -1,19 +1,19 @@
 //! The CUDA back end: the driver API on each device's primary context, so that other libraries in
-//! the process share memory with it.
+//! the process share memory with it. `warpline::cuda` opens further devices on other contexts.
 
-mod adapter;
+pub(crate) mod adapter;
 mod array;
-mod context;
-mod device;
-mod driver;
-mod event;
+pub(crate) mod context;
+pub(crate) mod device;
+pub(crate) mod driver;
+pub(crate) mod event;
 mod gate;
 mod graph;
 mod info;
-mod launch;
-mod program;
-mod queue;
-mod sys;
+pub(crate) mod launch;
+pub(crate) mod program;
+pub(crate) mod queue;
+pub(crate) mod sys;
 mod transfer;
 
 pub(super) use adapter::adapters;

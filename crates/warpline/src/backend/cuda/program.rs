@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result, bail, error};
 /// Enough warps to hide latency, and few enough that several blocks share a multiprocessor.
 const PREFERRED_BLOCK_THREADS: usize = 256;
 
-pub(super) struct CudaProgram {
+pub(crate) struct CudaProgram {
     context: &'static Context,
     module: Handle<CUmod_st>,
     /// Kept to look up variables, and as the driver may load functions from it lazily.
@@ -160,7 +160,7 @@ impl Drop for CudaProgram {
     }
 }
 
-pub(super) struct CudaFunction {
+pub(crate) struct CudaFunction {
     context: &'static Context,
     pub function: Handle<CUfunc_st>,
     limits: FunctionLimits,

@@ -1,21 +1,25 @@
 //! CUDA streams. They are non-blocking, so the default stream of other libraries does not hold
 //! them up.
 
+use std::any::Any;
+
 use super::context::Context;
 use super::driver::{Driver, Handle, call, query};
 use super::event::CudaEvent;
 use super::gate::{CudaGate, Flags};
 use super::graph::CudaExecutable;
-use super::sys::{CUstream_flags_enum, CUstream_st};
+use super::sys::{CUstream, CUstream_flags_enum, CUstream_st};
 use super::{array, launch, transfer};
 use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast};
 use crate::error::{Result, bail};
 use crate::sync::Mutex;
 
-pub(super) struct CudaQueue {
+pub(crate) struct CudaQueue {
     context: &'static Context,
     pub stream: Handle<CUstream_st>,
     flags: Mutex<Option<Flags>>,
+    /// What keeps another library's stream alive. Without one, the stream is ours to destroy.
+    owner: Option<Box<dyn Any + Send + Sync>>,
 }
 
 impl CudaQueue {
@@ -25,7 +29,17 @@ impl CudaQueue {
         let stream = unsafe {
             query!(driver, cuStreamCreate(_, CUstream_flags_enum::CU_STREAM_NON_BLOCKING.0))
         }?;
-        Ok(Self { context, stream: Handle(stream), flags: Mutex::default() })
+        Ok(Self::over(context, stream, None))
+    }
+
+    /// Takes a stream of the context, which is bound.
+    pub fn over(
+        context: &'static Context,
+        stream: CUstream,
+        owner: Option<Box<dyn Any + Send + Sync>>,
+    ) -> Self {
+        context.add_object();
+        Self { context, stream: Handle(stream), flags: Mutex::default(), owner }
     }
 
     /// Out of line, so that a launch need not pass through a jump table.
@@ -111,10 +125,15 @@ impl Queue for CudaQueue {
 
 impl Drop for CudaQueue {
     fn drop(&mut self) {
-        // SAFETY: this is the last use.
-        self.context.release(|driver| unsafe { call!(driver, cuStreamDestroy_v2(self.stream.0)) });
+        if self.owner.is_none() {
+            // SAFETY: this is the last use.
+            let destroy =
+                |driver: &Driver| unsafe { call!(driver, cuStreamDestroy_v2(self.stream.0)) };
+            self.context.release(destroy);
+        }
         if let Some(flags) = self.flags.get_mut().take() {
             self.context.flags.give_back(flags);
         }
+        self.context.remove_object();
     }
 }

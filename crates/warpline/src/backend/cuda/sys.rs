@@ -12,12 +12,18 @@
 pub const CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
 pub const CU_MEMHOSTALLOC_DEVICEMAP: u32 = 2;
 pub const CU_MEMHOSTALLOC_WRITECOMBINED: u32 = 4;
+pub const CU_MEMHOSTREGISTER_PORTABLE: u32 = 1;
+pub const CU_MEMHOSTREGISTER_DEVICEMAP: u32 = 2;
+pub const CU_MEMHOSTREGISTER_IOMEMORY: u32 = 4;
+pub const CU_MEMHOSTREGISTER_READ_ONLY: u32 = 8;
+pub const CUDA_EXTERNAL_MEMORY_DEDICATED: u32 = 1;
 pub const CU_TRSF_READ_AS_INTEGER: u32 = 1;
 pub const CU_TRSF_NORMALIZED_COORDINATES: u32 = 2;
 pub const CU_TRSF_SRGB: u32 = 16;
 pub const CU_TRSF_DISABLE_TRILINEAR_OPTIMIZATION: u32 = 32;
 pub const CU_TRSF_SEAMLESS_CUBEMAP: u32 = 64;
 pub type cuuint32_t = u32;
+pub type cuuint64_t = u64;
 pub type CUdeviceptr_v2 = ::std::os::raw::c_ulonglong;
 pub type CUdeviceptr = CUdeviceptr_v2;
 pub type CUdevice_v1 = ::std::os::raw::c_int;
@@ -76,6 +82,18 @@ pub type CUsurfObject_v1 = ::std::os::raw::c_ulonglong;
 pub type CUsurfObject = CUsurfObject_v1;
 #[repr(C)]
 #[derive(Debug)]
+pub struct CUextMemory_st {
+    _unused: [u8; 0],
+}
+pub type CUexternalMemory = *mut CUextMemory_st;
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUextSemaphore_st {
+    _unused: [u8; 0],
+}
+pub type CUexternalSemaphore = *mut CUextSemaphore_st;
+#[repr(C)]
+#[derive(Debug)]
 pub struct CUgraph_st {
     _unused: [u8; 0],
 }
@@ -94,6 +112,12 @@ pub struct CUgraphExec_st {
 pub type CUgraphExec = *mut CUgraphExec_st;
 #[repr(C)]
 #[derive(Debug)]
+pub struct CUmemPoolHandle_st {
+    _unused: [u8; 0],
+}
+pub type CUmemoryPool = *mut CUmemPoolHandle_st;
+#[repr(C)]
+#[derive(Debug)]
 pub struct CUgraphDeviceUpdatableNode_st {
     _unused: [u8; 0],
 }
@@ -104,6 +128,72 @@ pub struct CUuuid_st {
     pub bytes: [::std::os::raw::c_char; 16usize],
 }
 pub type CUuuid = CUuuid_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUipcEventHandle_st {
+    pub reserved: [::std::os::raw::c_char; 64usize],
+}
+impl Default for CUipcEventHandle_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUipcEventHandle_v1 = CUipcEventHandle_st;
+pub type CUipcEventHandle = CUipcEventHandle_v1;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUipcMemHandle_st {
+    pub reserved: [::std::os::raw::c_char; 64usize],
+}
+impl Default for CUipcMemHandle_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUipcMemHandle_v1 = CUipcMemHandle_st;
+pub type CUipcMemHandle = CUipcMemHandle_v1;
+impl CUipcMem_flags_enum {
+    pub const CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS: CUipcMem_flags_enum = CUipcMem_flags_enum(1);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUipcMem_flags_enum(pub ::std::os::raw::c_uint);
+pub use self::CUipcMem_flags_enum as CUipcMem_flags;
+impl CUmemAttach_flags_enum {
+    pub const CU_MEM_ATTACH_GLOBAL: CUmemAttach_flags_enum = CUmemAttach_flags_enum(1);
+    pub const CU_MEM_ATTACH_HOST: CUmemAttach_flags_enum = CUmemAttach_flags_enum(2);
+    pub const CU_MEM_ATTACH_SINGLE: CUmemAttach_flags_enum = CUmemAttach_flags_enum(4);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemAttach_flags_enum(pub ::std::os::raw::c_uint);
+pub use self::CUmemAttach_flags_enum as CUmemAttach_flags;
+impl CUctx_flags_enum {
+    pub const CU_CTX_SCHED_AUTO: CUctx_flags_enum = CUctx_flags_enum(0);
+    pub const CU_CTX_SCHED_SPIN: CUctx_flags_enum = CUctx_flags_enum(1);
+    pub const CU_CTX_SCHED_YIELD: CUctx_flags_enum = CUctx_flags_enum(2);
+    pub const CU_CTX_SCHED_BLOCKING_SYNC: CUctx_flags_enum = CUctx_flags_enum(4);
+    pub const CU_CTX_BLOCKING_SYNC: CUctx_flags_enum = CUctx_flags_enum(4);
+    pub const CU_CTX_SCHED_MASK: CUctx_flags_enum = CUctx_flags_enum(7);
+    pub const CU_CTX_MAP_HOST: CUctx_flags_enum = CUctx_flags_enum(8);
+    pub const CU_CTX_LMEM_RESIZE_TO_MAX: CUctx_flags_enum = CUctx_flags_enum(16);
+    pub const CU_CTX_COREDUMP_ENABLE: CUctx_flags_enum = CUctx_flags_enum(32);
+    pub const CU_CTX_USER_COREDUMP_ENABLE: CUctx_flags_enum = CUctx_flags_enum(64);
+    pub const CU_CTX_SYNC_MEMOPS: CUctx_flags_enum = CUctx_flags_enum(128);
+    pub const CU_CTX_FLAGS_MASK: CUctx_flags_enum = CUctx_flags_enum(255);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUctx_flags_enum(pub ::std::os::raw::c_uint);
+pub use self::CUctx_flags_enum as CUctx_flags;
 impl CUstream_flags_enum {
     pub const CU_STREAM_DEFAULT: CUstream_flags_enum = CUstream_flags_enum(0);
     pub const CU_STREAM_NON_BLOCKING: CUstream_flags_enum = CUstream_flags_enum(1);
@@ -520,6 +610,52 @@ impl CUdevice_attribute_enum {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUdevice_attribute_enum(pub ::std::os::raw::c_uint);
 pub use self::CUdevice_attribute_enum as CUdevice_attribute;
+impl CUpointer_attribute_enum {
+    pub const CU_POINTER_ATTRIBUTE_CONTEXT: CUpointer_attribute_enum = CUpointer_attribute_enum(1);
+    pub const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(2);
+    pub const CU_POINTER_ATTRIBUTE_DEVICE_POINTER: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(3);
+    pub const CU_POINTER_ATTRIBUTE_HOST_POINTER: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(4);
+    pub const CU_POINTER_ATTRIBUTE_P2P_TOKENS: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(5);
+    pub const CU_POINTER_ATTRIBUTE_SYNC_MEMOPS: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(6);
+    pub const CU_POINTER_ATTRIBUTE_BUFFER_ID: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(7);
+    pub const CU_POINTER_ATTRIBUTE_IS_MANAGED: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(8);
+    pub const CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(9);
+    pub const CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(10);
+    pub const CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(11);
+    pub const CU_POINTER_ATTRIBUTE_RANGE_SIZE: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(12);
+    pub const CU_POINTER_ATTRIBUTE_MAPPED: CUpointer_attribute_enum = CUpointer_attribute_enum(13);
+    pub const CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(14);
+    pub const CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(15);
+    pub const CU_POINTER_ATTRIBUTE_ACCESS_FLAGS: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(16);
+    pub const CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(17);
+    pub const CU_POINTER_ATTRIBUTE_MAPPING_SIZE: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(18);
+    pub const CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(19);
+    pub const CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(20);
+    pub const CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE: CUpointer_attribute_enum =
+        CUpointer_attribute_enum(21);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUpointer_attribute_enum(pub ::std::os::raw::c_uint);
+pub use self::CUpointer_attribute_enum as CUpointer_attribute;
 impl CUfunction_attribute_enum {
     pub const CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUfunction_attribute_enum =
         CUfunction_attribute_enum(0);
@@ -558,6 +694,16 @@ impl CUfunction_attribute_enum {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUfunction_attribute_enum(pub ::std::os::raw::c_uint);
 pub use self::CUfunction_attribute_enum as CUfunction_attribute;
+impl CUfunc_cache_enum {
+    pub const CU_FUNC_CACHE_PREFER_NONE: CUfunc_cache_enum = CUfunc_cache_enum(0);
+    pub const CU_FUNC_CACHE_PREFER_SHARED: CUfunc_cache_enum = CUfunc_cache_enum(1);
+    pub const CU_FUNC_CACHE_PREFER_L1: CUfunc_cache_enum = CUfunc_cache_enum(2);
+    pub const CU_FUNC_CACHE_PREFER_EQUAL: CUfunc_cache_enum = CUfunc_cache_enum(3);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUfunc_cache_enum(pub ::std::os::raw::c_uint);
+pub use self::CUfunc_cache_enum as CUfunc_cache;
 impl CUmemorytype_enum {
     pub const CU_MEMORYTYPE_HOST: CUmemorytype_enum = CUmemorytype_enum(1);
     pub const CU_MEMORYTYPE_DEVICE: CUmemorytype_enum = CUmemorytype_enum(2);
@@ -568,6 +714,40 @@ impl CUmemorytype_enum {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUmemorytype_enum(pub ::std::os::raw::c_uint);
 pub use self::CUmemorytype_enum as CUmemorytype;
+impl CUmem_advise_enum {
+    pub const CU_MEM_ADVISE_SET_READ_MOSTLY: CUmem_advise_enum = CUmem_advise_enum(1);
+    pub const CU_MEM_ADVISE_UNSET_READ_MOSTLY: CUmem_advise_enum = CUmem_advise_enum(2);
+    pub const CU_MEM_ADVISE_SET_PREFERRED_LOCATION: CUmem_advise_enum = CUmem_advise_enum(3);
+    pub const CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION: CUmem_advise_enum = CUmem_advise_enum(4);
+    pub const CU_MEM_ADVISE_SET_ACCESSED_BY: CUmem_advise_enum = CUmem_advise_enum(5);
+    pub const CU_MEM_ADVISE_UNSET_ACCESSED_BY: CUmem_advise_enum = CUmem_advise_enum(6);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmem_advise_enum(pub ::std::os::raw::c_uint);
+pub use self::CUmem_advise_enum as CUmem_advise;
+impl CUmem_range_attribute_enum {
+    pub const CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY: CUmem_range_attribute_enum =
+        CUmem_range_attribute_enum(1);
+    pub const CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION: CUmem_range_attribute_enum =
+        CUmem_range_attribute_enum(2);
+    pub const CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY: CUmem_range_attribute_enum =
+        CUmem_range_attribute_enum(3);
+    pub const CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION: CUmem_range_attribute_enum =
+        CUmem_range_attribute_enum(4);
+    pub const CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_TYPE: CUmem_range_attribute_enum =
+        CUmem_range_attribute_enum(5);
+    pub const CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_ID: CUmem_range_attribute_enum =
+        CUmem_range_attribute_enum(6);
+    pub const CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_TYPE: CUmem_range_attribute_enum =
+        CUmem_range_attribute_enum(7);
+    pub const CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_ID: CUmem_range_attribute_enum =
+        CUmem_range_attribute_enum(8);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmem_range_attribute_enum(pub ::std::os::raw::c_uint);
+pub use self::CUmem_range_attribute_enum as CUmem_range_attribute;
 impl CUjit_option_enum {
     pub const CU_JIT_MAX_REGISTERS: CUjit_option_enum = CUjit_option_enum(0);
     pub const CU_JIT_THREADS_PER_BLOCK: CUjit_option_enum = CUjit_option_enum(1);
@@ -610,6 +790,23 @@ impl CUjit_option_enum {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUjit_option_enum(pub ::std::os::raw::c_uint);
 pub use self::CUjit_option_enum as CUjit_option;
+impl CUlimit_enum {
+    pub const CU_LIMIT_STACK_SIZE: CUlimit_enum = CUlimit_enum(0);
+    pub const CU_LIMIT_PRINTF_FIFO_SIZE: CUlimit_enum = CUlimit_enum(1);
+    pub const CU_LIMIT_MALLOC_HEAP_SIZE: CUlimit_enum = CUlimit_enum(2);
+    pub const CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH: CUlimit_enum = CUlimit_enum(3);
+    pub const CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT: CUlimit_enum = CUlimit_enum(4);
+    pub const CU_LIMIT_MAX_L2_FETCH_GRANULARITY: CUlimit_enum = CUlimit_enum(5);
+    pub const CU_LIMIT_PERSISTING_L2_CACHE_SIZE: CUlimit_enum = CUlimit_enum(6);
+    pub const CU_LIMIT_SHMEM_SIZE: CUlimit_enum = CUlimit_enum(7);
+    pub const CU_LIMIT_CIG_ENABLED: CUlimit_enum = CUlimit_enum(8);
+    pub const CU_LIMIT_CIG_SHMEM_FALLBACK_ENABLED: CUlimit_enum = CUlimit_enum(9);
+    pub const CU_LIMIT_MAX: CUlimit_enum = CUlimit_enum(10);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUlimit_enum(pub ::std::os::raw::c_uint);
+pub use self::CUlimit_enum as CUlimit;
 impl CUresourcetype_enum {
     pub const CU_RESOURCE_TYPE_ARRAY: CUresourcetype_enum = CUresourcetype_enum(0);
     pub const CU_RESOURCE_TYPE_MIPMAPPED_ARRAY: CUresourcetype_enum = CUresourcetype_enum(1);
@@ -1017,6 +1214,8 @@ impl cudaError_enum {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct cudaError_enum(pub ::std::os::raw::c_uint);
 pub use self::cudaError_enum as CUresult;
+pub type CUoccupancyB2DSize =
+    ::std::option::Option<unsafe extern "C" fn(blockSize: ::std::os::raw::c_int) -> usize>;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct CUDA_MEMCPY3D_st {
@@ -1301,6 +1500,517 @@ impl Default for CUDA_RESOURCE_VIEW_DESC_st {
 }
 pub type CUDA_RESOURCE_VIEW_DESC_v1 = CUDA_RESOURCE_VIEW_DESC_st;
 pub type CUDA_RESOURCE_VIEW_DESC = CUDA_RESOURCE_VIEW_DESC_v1;
+impl CUexternalMemoryHandleType_enum {
+    pub const CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD: CUexternalMemoryHandleType_enum =
+        CUexternalMemoryHandleType_enum(1);
+    pub const CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_WIN32: CUexternalMemoryHandleType_enum =
+        CUexternalMemoryHandleType_enum(2);
+    pub const CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_WIN32_KMT: CUexternalMemoryHandleType_enum =
+        CUexternalMemoryHandleType_enum(3);
+    pub const CU_EXTERNAL_MEMORY_HANDLE_TYPE_D3D12_HEAP: CUexternalMemoryHandleType_enum =
+        CUexternalMemoryHandleType_enum(4);
+    pub const CU_EXTERNAL_MEMORY_HANDLE_TYPE_D3D12_RESOURCE: CUexternalMemoryHandleType_enum =
+        CUexternalMemoryHandleType_enum(5);
+    pub const CU_EXTERNAL_MEMORY_HANDLE_TYPE_D3D11_RESOURCE: CUexternalMemoryHandleType_enum =
+        CUexternalMemoryHandleType_enum(6);
+    pub const CU_EXTERNAL_MEMORY_HANDLE_TYPE_D3D11_RESOURCE_KMT: CUexternalMemoryHandleType_enum =
+        CUexternalMemoryHandleType_enum(7);
+    pub const CU_EXTERNAL_MEMORY_HANDLE_TYPE_NVSCIBUF: CUexternalMemoryHandleType_enum =
+        CUexternalMemoryHandleType_enum(8);
+    pub const CU_EXTERNAL_MEMORY_HANDLE_TYPE_DMABUF_FD: CUexternalMemoryHandleType_enum =
+        CUexternalMemoryHandleType_enum(9);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUexternalMemoryHandleType_enum(pub ::std::os::raw::c_uint);
+pub use self::CUexternalMemoryHandleType_enum as CUexternalMemoryHandleType;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_MEMORY_HANDLE_DESC_st {
+    pub type_: CUexternalMemoryHandleType,
+    pub handle: CUDA_EXTERNAL_MEMORY_HANDLE_DESC_st__bindgen_ty_1,
+    pub size: ::std::os::raw::c_ulonglong,
+    pub flags: ::std::os::raw::c_uint,
+    pub reserved: [::std::os::raw::c_uint; 16usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_EXTERNAL_MEMORY_HANDLE_DESC_st__bindgen_ty_1 {
+    pub fd: ::std::os::raw::c_int,
+    pub win32: CUDA_EXTERNAL_MEMORY_HANDLE_DESC_st__bindgen_ty_1__bindgen_ty_1,
+    pub nvSciBufObject: *const ::std::os::raw::c_void,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUDA_EXTERNAL_MEMORY_HANDLE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
+    pub handle: *mut ::std::os::raw::c_void,
+    pub name: *const ::std::os::raw::c_void,
+}
+impl Default for CUDA_EXTERNAL_MEMORY_HANDLE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXTERNAL_MEMORY_HANDLE_DESC_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXTERNAL_MEMORY_HANDLE_DESC_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EXTERNAL_MEMORY_HANDLE_DESC_v1 = CUDA_EXTERNAL_MEMORY_HANDLE_DESC_st;
+pub type CUDA_EXTERNAL_MEMORY_HANDLE_DESC = CUDA_EXTERNAL_MEMORY_HANDLE_DESC_v1;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUDA_EXTERNAL_MEMORY_BUFFER_DESC_st {
+    pub offset: ::std::os::raw::c_ulonglong,
+    pub size: ::std::os::raw::c_ulonglong,
+    pub flags: ::std::os::raw::c_uint,
+    pub reserved: [::std::os::raw::c_uint; 16usize],
+}
+pub type CUDA_EXTERNAL_MEMORY_BUFFER_DESC_v1 = CUDA_EXTERNAL_MEMORY_BUFFER_DESC_st;
+pub type CUDA_EXTERNAL_MEMORY_BUFFER_DESC = CUDA_EXTERNAL_MEMORY_BUFFER_DESC_v1;
+impl CUexternalSemaphoreHandleType_enum {
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD: CUexternalSemaphoreHandleType_enum =
+        CUexternalSemaphoreHandleType_enum(1);
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_WIN32: CUexternalSemaphoreHandleType_enum =
+        CUexternalSemaphoreHandleType_enum(2);
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_WIN32_KMT:
+        CUexternalSemaphoreHandleType_enum = CUexternalSemaphoreHandleType_enum(3);
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_D3D12_FENCE: CUexternalSemaphoreHandleType_enum =
+        CUexternalSemaphoreHandleType_enum(4);
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_D3D11_FENCE: CUexternalSemaphoreHandleType_enum =
+        CUexternalSemaphoreHandleType_enum(5);
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_NVSCISYNC: CUexternalSemaphoreHandleType_enum =
+        CUexternalSemaphoreHandleType_enum(6);
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_D3D11_KEYED_MUTEX:
+        CUexternalSemaphoreHandleType_enum = CUexternalSemaphoreHandleType_enum(7);
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_D3D11_KEYED_MUTEX_KMT:
+        CUexternalSemaphoreHandleType_enum = CUexternalSemaphoreHandleType_enum(8);
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_TIMELINE_SEMAPHORE_FD:
+        CUexternalSemaphoreHandleType_enum = CUexternalSemaphoreHandleType_enum(9);
+    pub const CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_TIMELINE_SEMAPHORE_WIN32:
+        CUexternalSemaphoreHandleType_enum = CUexternalSemaphoreHandleType_enum(10);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUexternalSemaphoreHandleType_enum(pub ::std::os::raw::c_uint);
+pub use self::CUexternalSemaphoreHandleType_enum as CUexternalSemaphoreHandleType;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_st {
+    pub type_: CUexternalSemaphoreHandleType,
+    pub handle: CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_st__bindgen_ty_1,
+    pub flags: ::std::os::raw::c_uint,
+    pub reserved: [::std::os::raw::c_uint; 16usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_st__bindgen_ty_1 {
+    pub fd: ::std::os::raw::c_int,
+    pub win32: CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_st__bindgen_ty_1__bindgen_ty_1,
+    pub nvSciSyncObj: *const ::std::os::raw::c_void,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
+    pub handle: *mut ::std::os::raw::c_void,
+    pub name: *const ::std::os::raw::c_void,
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_v1 = CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_st;
+pub type CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC = CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st {
+    pub params: CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1,
+    pub flags: ::std::os::raw::c_uint,
+    pub reserved: [::std::os::raw::c_uint; 16usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1 {
+    pub fence: CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_1,
+    pub nvSciSync: CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_2,
+    pub keyedMutex: CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_3,
+    pub reserved: [::std::os::raw::c_uint; 12usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_1 {
+    pub value: ::std::os::raw::c_ulonglong,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_2 {
+    pub fence: *mut ::std::os::raw::c_void,
+    pub reserved: ::std::os::raw::c_ulonglong,
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_2 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1__bindgen_ty_3 {
+    pub key: ::std::os::raw::c_ulonglong,
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_v1 = CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st;
+pub type CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS = CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st {
+    pub params: CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1,
+    pub flags: ::std::os::raw::c_uint,
+    pub reserved: [::std::os::raw::c_uint; 16usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1 {
+    pub fence: CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_1,
+    pub nvSciSync: CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_2,
+    pub keyedMutex: CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_3,
+    pub reserved: [::std::os::raw::c_uint; 10usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_1 {
+    pub value: ::std::os::raw::c_ulonglong,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_2 {
+    pub fence: *mut ::std::os::raw::c_void,
+    pub reserved: ::std::os::raw::c_ulonglong,
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_2 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1__bindgen_ty_3 {
+    pub key: ::std::os::raw::c_ulonglong,
+    pub timeoutMs: ::std::os::raw::c_uint,
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_v1 = CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_st;
+pub type CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS = CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS_v1;
+pub type CUmemGenericAllocationHandle_v1 = ::std::os::raw::c_ulonglong;
+pub type CUmemGenericAllocationHandle = CUmemGenericAllocationHandle_v1;
+impl CUmemAllocationHandleType_enum {
+    pub const CU_MEM_HANDLE_TYPE_NONE: CUmemAllocationHandleType_enum =
+        CUmemAllocationHandleType_enum(0);
+    pub const CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR: CUmemAllocationHandleType_enum =
+        CUmemAllocationHandleType_enum(1);
+    pub const CU_MEM_HANDLE_TYPE_WIN32: CUmemAllocationHandleType_enum =
+        CUmemAllocationHandleType_enum(2);
+    pub const CU_MEM_HANDLE_TYPE_WIN32_KMT: CUmemAllocationHandleType_enum =
+        CUmemAllocationHandleType_enum(4);
+    pub const CU_MEM_HANDLE_TYPE_FABRIC: CUmemAllocationHandleType_enum =
+        CUmemAllocationHandleType_enum(8);
+    pub const CU_MEM_HANDLE_TYPE_MAX: CUmemAllocationHandleType_enum =
+        CUmemAllocationHandleType_enum(2147483647);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemAllocationHandleType_enum(pub ::std::os::raw::c_uint);
+pub use self::CUmemAllocationHandleType_enum as CUmemAllocationHandleType;
+impl CUmemAccess_flags_enum {
+    pub const CU_MEM_ACCESS_FLAGS_PROT_NONE: CUmemAccess_flags_enum = CUmemAccess_flags_enum(0);
+    pub const CU_MEM_ACCESS_FLAGS_PROT_READ: CUmemAccess_flags_enum = CUmemAccess_flags_enum(1);
+    pub const CU_MEM_ACCESS_FLAGS_PROT_READWRITE: CUmemAccess_flags_enum =
+        CUmemAccess_flags_enum(3);
+    pub const CU_MEM_ACCESS_FLAGS_PROT_MAX: CUmemAccess_flags_enum =
+        CUmemAccess_flags_enum(2147483647);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemAccess_flags_enum(pub ::std::os::raw::c_uint);
+pub use self::CUmemAccess_flags_enum as CUmemAccess_flags;
+impl CUmemLocationType_enum {
+    pub const CU_MEM_LOCATION_TYPE_INVALID: CUmemLocationType_enum = CUmemLocationType_enum(0);
+    pub const CU_MEM_LOCATION_TYPE_NONE: CUmemLocationType_enum = CUmemLocationType_enum(0);
+    pub const CU_MEM_LOCATION_TYPE_DEVICE: CUmemLocationType_enum = CUmemLocationType_enum(1);
+    pub const CU_MEM_LOCATION_TYPE_HOST: CUmemLocationType_enum = CUmemLocationType_enum(2);
+    pub const CU_MEM_LOCATION_TYPE_HOST_NUMA: CUmemLocationType_enum = CUmemLocationType_enum(3);
+    pub const CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT: CUmemLocationType_enum =
+        CUmemLocationType_enum(4);
+    pub const CU_MEM_LOCATION_TYPE_MAX: CUmemLocationType_enum = CUmemLocationType_enum(2147483647);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemLocationType_enum(pub ::std::os::raw::c_uint);
+pub use self::CUmemLocationType_enum as CUmemLocationType;
+impl CUmemAllocationType_enum {
+    pub const CU_MEM_ALLOCATION_TYPE_INVALID: CUmemAllocationType_enum =
+        CUmemAllocationType_enum(0);
+    pub const CU_MEM_ALLOCATION_TYPE_PINNED: CUmemAllocationType_enum = CUmemAllocationType_enum(1);
+    pub const CU_MEM_ALLOCATION_TYPE_MANAGED: CUmemAllocationType_enum =
+        CUmemAllocationType_enum(2);
+    pub const CU_MEM_ALLOCATION_TYPE_MAX: CUmemAllocationType_enum =
+        CUmemAllocationType_enum(2147483647);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemAllocationType_enum(pub ::std::os::raw::c_uint);
+pub use self::CUmemAllocationType_enum as CUmemAllocationType;
+impl CUmemAllocationGranularity_flags_enum {
+    pub const CU_MEM_ALLOC_GRANULARITY_MINIMUM: CUmemAllocationGranularity_flags_enum =
+        CUmemAllocationGranularity_flags_enum(0);
+    pub const CU_MEM_ALLOC_GRANULARITY_RECOMMENDED: CUmemAllocationGranularity_flags_enum =
+        CUmemAllocationGranularity_flags_enum(1);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemAllocationGranularity_flags_enum(pub ::std::os::raw::c_uint);
+pub use self::CUmemAllocationGranularity_flags_enum as CUmemAllocationGranularity_flags;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUmemLocation_st {
+    pub type_: CUmemLocationType,
+    pub id: ::std::os::raw::c_int,
+}
+impl Default for CUmemLocation_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUmemLocation_v1 = CUmemLocation_st;
+pub type CUmemLocation = CUmemLocation_v1;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUmemAllocationProp_st {
+    pub type_: CUmemAllocationType,
+    pub requestedHandleTypes: CUmemAllocationHandleType,
+    pub location: CUmemLocation,
+    pub win32HandleMetaData: *mut ::std::os::raw::c_void,
+    pub allocFlags: CUmemAllocationProp_st__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUmemAllocationProp_st__bindgen_ty_1 {
+    pub compressionType: ::std::os::raw::c_uchar,
+    pub gpuDirectRDMACapable: ::std::os::raw::c_uchar,
+    pub usage: ::std::os::raw::c_ushort,
+    pub reserved: [::std::os::raw::c_uchar; 4usize],
+}
+impl Default for CUmemAllocationProp_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUmemAllocationProp_v1 = CUmemAllocationProp_st;
+pub type CUmemAllocationProp = CUmemAllocationProp_v1;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUmemAccessDesc_st {
+    pub location: CUmemLocation,
+    pub flags: CUmemAccess_flags,
+}
+impl Default for CUmemAccessDesc_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUmemAccessDesc_v1 = CUmemAccessDesc_st;
+pub type CUmemAccessDesc = CUmemAccessDesc_v1;
+impl CUmemPool_attribute_enum {
+    pub const CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES: CUmemPool_attribute_enum =
+        CUmemPool_attribute_enum(1);
+    pub const CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC: CUmemPool_attribute_enum =
+        CUmemPool_attribute_enum(2);
+    pub const CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES: CUmemPool_attribute_enum =
+        CUmemPool_attribute_enum(3);
+    pub const CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: CUmemPool_attribute_enum =
+        CUmemPool_attribute_enum(4);
+    pub const CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: CUmemPool_attribute_enum =
+        CUmemPool_attribute_enum(5);
+    pub const CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH: CUmemPool_attribute_enum =
+        CUmemPool_attribute_enum(6);
+    pub const CU_MEMPOOL_ATTR_USED_MEM_CURRENT: CUmemPool_attribute_enum =
+        CUmemPool_attribute_enum(7);
+    pub const CU_MEMPOOL_ATTR_USED_MEM_HIGH: CUmemPool_attribute_enum = CUmemPool_attribute_enum(8);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUmemPool_attribute_enum(pub ::std::os::raw::c_uint);
+pub use self::CUmemPool_attribute_enum as CUmemPool_attribute;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUmemPoolProps_st {
+    pub allocType: CUmemAllocationType,
+    pub handleTypes: CUmemAllocationHandleType,
+    pub location: CUmemLocation,
+    pub win32SecurityAttributes: *mut ::std::os::raw::c_void,
+    pub maxSize: usize,
+    pub usage: ::std::os::raw::c_ushort,
+    pub reserved: [::std::os::raw::c_uchar; 54usize],
+}
+impl Default for CUmemPoolProps_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUmemPoolProps_v1 = CUmemPoolProps_st;
+pub type CUmemPoolProps = CUmemPoolProps_v1;
+impl CUprocessState_enum {
+    pub const CU_PROCESS_STATE_RUNNING: CUprocessState_enum = CUprocessState_enum(0);
+    pub const CU_PROCESS_STATE_LOCKED: CUprocessState_enum = CUprocessState_enum(1);
+    pub const CU_PROCESS_STATE_CHECKPOINTED: CUprocessState_enum = CUprocessState_enum(2);
+    pub const CU_PROCESS_STATE_FAILED: CUprocessState_enum = CUprocessState_enum(3);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUprocessState_enum(pub ::std::os::raw::c_uint);
+pub use self::CUprocessState_enum as CUprocessState;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUcheckpointLockArgs_st {
+    pub timeoutMs: ::std::os::raw::c_uint,
+    pub reserved0: ::std::os::raw::c_uint,
+    pub reserved1: [cuuint64_t; 7usize],
+}
+pub type CUcheckpointLockArgs = CUcheckpointLockArgs_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUcheckpointCheckpointArgs_st {
+    pub reserved: [cuuint64_t; 8usize],
+}
+pub type CUcheckpointCheckpointArgs = CUcheckpointCheckpointArgs_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUcheckpointGpuPair_st {
+    pub oldUuid: CUuuid,
+    pub newUuid: CUuuid,
+}
+pub type CUcheckpointGpuPair = CUcheckpointGpuPair_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUcheckpointRestoreArgs_st {
+    pub gpuPairs: *mut CUcheckpointGpuPair,
+    pub gpuPairsCount: ::std::os::raw::c_uint,
+    pub reserved: [::std::os::raw::c_char; 44usize],
+    pub reserved1: cuuint64_t,
+}
+impl Default for CUcheckpointRestoreArgs_st {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type CUcheckpointRestoreArgs = CUcheckpointRestoreArgs_st;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUcheckpointUnlockArgs_st {
+    pub reserved: [cuuint64_t; 8usize],
+}
+pub type CUcheckpointUnlockArgs = CUcheckpointUnlockArgs_st;
 pub struct Functions {
     __library: ::libloading::Library,
     pub cuGetErrorString: Result<
@@ -1351,14 +2061,57 @@ pub struct Functions {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuDeviceGetDefaultMemPool: Result<
+        unsafe extern "C" fn(pool_out: *mut CUmemoryPool, dev: CUdevice) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuDevicePrimaryCtxRetain: Result<
         unsafe extern "C" fn(pctx: *mut CUcontext, dev: CUdevice) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuDevicePrimaryCtxGetState: Result<
+        unsafe extern "C" fn(
+            dev: CUdevice,
+            flags: *mut ::std::os::raw::c_uint,
+            active: *mut ::std::os::raw::c_int,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCtxDestroy_v2:
+        Result<unsafe extern "C" fn(ctx: CUcontext) -> CUresult, ::libloading::Error>,
+    pub cuCtxPopCurrent_v2:
+        Result<unsafe extern "C" fn(pctx: *mut CUcontext) -> CUresult, ::libloading::Error>,
     pub cuCtxSetCurrent:
         Result<unsafe extern "C" fn(ctx: CUcontext) -> CUresult, ::libloading::Error>,
     pub cuCtxGetCurrent:
         Result<unsafe extern "C" fn(pctx: *mut CUcontext) -> CUresult, ::libloading::Error>,
+    pub cuCtxGetDevice:
+        Result<unsafe extern "C" fn(device: *mut CUdevice) -> CUresult, ::libloading::Error>,
+    pub cuCtxGetFlags: Result<
+        unsafe extern "C" fn(flags: *mut ::std::os::raw::c_uint) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCtxSetFlags: Result<
+        unsafe extern "C" fn(flags: ::std::os::raw::c_uint) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCtxSetLimit:
+        Result<unsafe extern "C" fn(limit: CUlimit, value: usize) -> CUresult, ::libloading::Error>,
+    pub cuCtxGetLimit: Result<
+        unsafe extern "C" fn(pvalue: *mut usize, limit: CUlimit) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCtxGetCacheConfig:
+        Result<unsafe extern "C" fn(pconfig: *mut CUfunc_cache) -> CUresult, ::libloading::Error>,
+    pub cuCtxSetCacheConfig:
+        Result<unsafe extern "C" fn(config: CUfunc_cache) -> CUresult, ::libloading::Error>,
+    pub cuCtxGetStreamPriorityRange: Result<
+        unsafe extern "C" fn(
+            leastPriority: *mut ::std::os::raw::c_int,
+            greatestPriority: *mut ::std::os::raw::c_int,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuModuleLoadDataEx: Result<
         unsafe extern "C" fn(
             module: *mut CUmodule,
@@ -1408,6 +2161,16 @@ pub struct Functions {
         unsafe extern "C" fn(dptr: *mut CUdeviceptr, bytesize: usize) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemAllocPitch_v2: Result<
+        unsafe extern "C" fn(
+            dptr: *mut CUdeviceptr,
+            pPitch: *mut usize,
+            WidthInBytes: usize,
+            Height: usize,
+            ElementSizeBytes: ::std::os::raw::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuMemFree_v2:
         Result<unsafe extern "C" fn(dptr: CUdeviceptr) -> CUresult, ::libloading::Error>,
     pub cuMemFreeHost: Result<
@@ -1430,12 +2193,54 @@ pub struct Functions {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemAllocManaged: Result<
+        unsafe extern "C" fn(
+            dptr: *mut CUdeviceptr,
+            bytesize: usize,
+            flags: ::std::os::raw::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuDeviceGetPCIBusId: Result<
         unsafe extern "C" fn(
             pciBusId: *mut ::std::os::raw::c_char,
             len: ::std::os::raw::c_int,
             dev: CUdevice,
         ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuIpcGetEventHandle: Result<
+        unsafe extern "C" fn(pHandle: *mut CUipcEventHandle, event: CUevent) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuIpcOpenEventHandle: Result<
+        unsafe extern "C" fn(phEvent: *mut CUevent, handle: CUipcEventHandle) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuIpcGetMemHandle: Result<
+        unsafe extern "C" fn(pHandle: *mut CUipcMemHandle, dptr: CUdeviceptr) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuIpcOpenMemHandle_v2: Result<
+        unsafe extern "C" fn(
+            pdptr: *mut CUdeviceptr,
+            handle: CUipcMemHandle,
+            Flags: ::std::os::raw::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuIpcCloseMemHandle:
+        Result<unsafe extern "C" fn(dptr: CUdeviceptr) -> CUresult, ::libloading::Error>,
+    pub cuMemHostRegister_v2: Result<
+        unsafe extern "C" fn(
+            p: *mut ::std::os::raw::c_void,
+            bytesize: usize,
+            Flags: ::std::os::raw::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemHostUnregister: Result<
+        unsafe extern "C" fn(p: *mut ::std::os::raw::c_void) -> CUresult,
         ::libloading::Error,
     >,
     pub cuArrayDestroy:
@@ -1467,8 +2272,119 @@ pub struct Functions {
         unsafe extern "C" fn(hMipmappedArray: CUmipmappedArray) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemAddressReserve: Result<
+        unsafe extern "C" fn(
+            ptr: *mut CUdeviceptr,
+            size: usize,
+            alignment: usize,
+            addr: CUdeviceptr,
+            flags: ::std::os::raw::c_ulonglong,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemAddressFree: Result<
+        unsafe extern "C" fn(ptr: CUdeviceptr, size: usize) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemCreate: Result<
+        unsafe extern "C" fn(
+            handle: *mut CUmemGenericAllocationHandle,
+            size: usize,
+            prop: *const CUmemAllocationProp,
+            flags: ::std::os::raw::c_ulonglong,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemRelease: Result<
+        unsafe extern "C" fn(handle: CUmemGenericAllocationHandle) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemMap: Result<
+        unsafe extern "C" fn(
+            ptr: CUdeviceptr,
+            size: usize,
+            offset: usize,
+            handle: CUmemGenericAllocationHandle,
+            flags: ::std::os::raw::c_ulonglong,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemUnmap: Result<
+        unsafe extern "C" fn(ptr: CUdeviceptr, size: usize) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemSetAccess: Result<
+        unsafe extern "C" fn(
+            ptr: CUdeviceptr,
+            size: usize,
+            desc: *const CUmemAccessDesc,
+            count: usize,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemGetAllocationGranularity: Result<
+        unsafe extern "C" fn(
+            granularity: *mut usize,
+            prop: *const CUmemAllocationProp,
+            option: CUmemAllocationGranularity_flags,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemPoolTrimTo: Result<
+        unsafe extern "C" fn(pool: CUmemoryPool, minBytesToKeep: usize) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemPoolSetAttribute: Result<
+        unsafe extern "C" fn(
+            pool: CUmemoryPool,
+            attr: CUmemPool_attribute,
+            value: *mut ::std::os::raw::c_void,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemPoolGetAttribute: Result<
+        unsafe extern "C" fn(
+            pool: CUmemoryPool,
+            attr: CUmemPool_attribute,
+            value: *mut ::std::os::raw::c_void,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemPoolCreate: Result<
+        unsafe extern "C" fn(pool: *mut CUmemoryPool, poolProps: *const CUmemPoolProps) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemPoolDestroy:
+        Result<unsafe extern "C" fn(pool: CUmemoryPool) -> CUresult, ::libloading::Error>,
+    pub cuMemRangeGetAttribute: Result<
+        unsafe extern "C" fn(
+            data: *mut ::std::os::raw::c_void,
+            dataSize: usize,
+            attribute: CUmem_range_attribute,
+            devPtr: CUdeviceptr,
+            count: usize,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuPointerGetAttributes: Result<
+        unsafe extern "C" fn(
+            numAttributes: ::std::os::raw::c_uint,
+            attributes: *mut CUpointer_attribute,
+            data: *mut *mut ::std::os::raw::c_void,
+            ptr: CUdeviceptr,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuStreamCreate: Result<
         unsafe extern "C" fn(phStream: *mut CUstream, Flags: ::std::os::raw::c_uint) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuStreamCreateWithPriority: Result<
+        unsafe extern "C" fn(
+            phStream: *mut CUstream,
+            flags: ::std::os::raw::c_uint,
+            priority: ::std::os::raw::c_int,
+        ) -> CUresult,
         ::libloading::Error,
     >,
     pub cuStreamDestroy_v2:
@@ -1483,6 +2399,32 @@ pub struct Functions {
         Result<unsafe extern "C" fn(hEvent: CUevent) -> CUresult, ::libloading::Error>,
     pub cuEventDestroy_v2:
         Result<unsafe extern "C" fn(hEvent: CUevent) -> CUresult, ::libloading::Error>,
+    pub cuImportExternalMemory: Result<
+        unsafe extern "C" fn(
+            extMem_out: *mut CUexternalMemory,
+            memHandleDesc: *const CUDA_EXTERNAL_MEMORY_HANDLE_DESC,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuExternalMemoryGetMappedBuffer: Result<
+        unsafe extern "C" fn(
+            devPtr: *mut CUdeviceptr,
+            extMem: CUexternalMemory,
+            bufferDesc: *const CUDA_EXTERNAL_MEMORY_BUFFER_DESC,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuDestroyExternalMemory:
+        Result<unsafe extern "C" fn(extMem: CUexternalMemory) -> CUresult, ::libloading::Error>,
+    pub cuImportExternalSemaphore: Result<
+        unsafe extern "C" fn(
+            extSem_out: *mut CUexternalSemaphore,
+            semHandleDesc: *const CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuDestroyExternalSemaphore:
+        Result<unsafe extern "C" fn(extSem: CUexternalSemaphore) -> CUresult, ::libloading::Error>,
     pub cuFuncGetAttribute: Result<
         unsafe extern "C" fn(
             pi: *mut ::std::os::raw::c_int,
@@ -1497,6 +2439,10 @@ pub struct Functions {
             attrib: CUfunction_attribute,
             value: ::std::os::raw::c_int,
         ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuFuncSetCacheConfig: Result<
+        unsafe extern "C" fn(hfunc: CUfunction, config: CUfunc_cache) -> CUresult,
         ::libloading::Error,
     >,
     pub cuFuncGetName: Result<
@@ -1618,6 +2564,42 @@ pub struct Functions {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuOccupancyMaxPotentialBlockSize: Result<
+        unsafe extern "C" fn(
+            minGridSize: *mut ::std::os::raw::c_int,
+            blockSize: *mut ::std::os::raw::c_int,
+            func: CUfunction,
+            blockSizeToDynamicSMemSize: CUoccupancyB2DSize,
+            dynamicSMemSize: usize,
+            blockSizeLimit: ::std::os::raw::c_int,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuOccupancyAvailableDynamicSMemPerBlock: Result<
+        unsafe extern "C" fn(
+            dynamicSmemSize: *mut usize,
+            func: CUfunction,
+            numBlocks: ::std::os::raw::c_int,
+            blockSize: ::std::os::raw::c_int,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuOccupancyMaxPotentialClusterSize: Result<
+        unsafe extern "C" fn(
+            clusterSize: *mut ::std::os::raw::c_int,
+            func: CUfunction,
+            config: *const CUlaunchConfig,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuOccupancyMaxActiveClusters: Result<
+        unsafe extern "C" fn(
+            numClusters: *mut ::std::os::raw::c_int,
+            func: CUfunction,
+            config: *const CUlaunchConfig,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuTexObjectCreate: Result<
         unsafe extern "C" fn(
             pTexObject: *mut CUtexObject,
@@ -1638,6 +2620,28 @@ pub struct Functions {
     >,
     pub cuSurfObjectDestroy:
         Result<unsafe extern "C" fn(surfObject: CUsurfObject) -> CUresult, ::libloading::Error>,
+    pub cuDeviceCanAccessPeer: Result<
+        unsafe extern "C" fn(
+            canAccessPeer: *mut ::std::os::raw::c_int,
+            dev: CUdevice,
+            peerDev: CUdevice,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCtxEnablePeerAccess: Result<
+        unsafe extern "C" fn(peerContext: CUcontext, Flags: ::std::os::raw::c_uint) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCtxDisablePeerAccess:
+        Result<unsafe extern "C" fn(peerContext: CUcontext) -> CUresult, ::libloading::Error>,
+    pub cuCtxCreate_v2: Result<
+        unsafe extern "C" fn(
+            pctx: *mut CUcontext,
+            flags: ::std::os::raw::c_uint,
+            dev: CUdevice,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuEventElapsedTime: Result<
         unsafe extern "C" fn(pMilliseconds: *mut f32, hStart: CUevent, hEnd: CUevent) -> CUresult,
         ::libloading::Error,
@@ -1682,6 +2686,17 @@ pub struct Functions {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemcpyPeerAsync: Result<
+        unsafe extern "C" fn(
+            dstDevice: CUdeviceptr,
+            dstContext: CUcontext,
+            srcDevice: CUdeviceptr,
+            srcContext: CUcontext,
+            ByteCount: usize,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuMemsetD8Async: Result<
         unsafe extern "C" fn(
             dstDevice: CUdeviceptr,
@@ -1707,6 +2722,14 @@ pub struct Functions {
             N: usize,
             hStream: CUstream,
         ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuStreamGetPriority: Result<
+        unsafe extern "C" fn(hStream: CUstream, priority: *mut ::std::os::raw::c_int) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuStreamGetCtx: Result<
+        unsafe extern "C" fn(hStream: CUstream, pctx: *mut CUcontext) -> CUresult,
         ::libloading::Error,
     >,
     pub cuStreamWaitEvent: Result<
@@ -1750,6 +2773,42 @@ pub struct Functions {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemPrefetchAsync: Result<
+        unsafe extern "C" fn(
+            devPtr: CUdeviceptr,
+            count: usize,
+            dstDevice: CUdevice,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemAdvise: Result<
+        unsafe extern "C" fn(
+            devPtr: CUdeviceptr,
+            count: usize,
+            advice: CUmem_advise,
+            device: CUdevice,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuSignalExternalSemaphoresAsync: Result<
+        unsafe extern "C" fn(
+            extSemArray: *const CUexternalSemaphore,
+            paramsArray: *const CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS,
+            numExtSems: ::std::os::raw::c_uint,
+            stream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuWaitExternalSemaphoresAsync: Result<
+        unsafe extern "C" fn(
+            extSemArray: *const CUexternalSemaphore,
+            paramsArray: *const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS,
+            numExtSems: ::std::os::raw::c_uint,
+            stream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuStreamBeginCapture_v2: Result<
         unsafe extern "C" fn(hStream: CUstream, mode: CUstreamCaptureMode) -> CUresult,
         ::libloading::Error,
@@ -1762,6 +2821,53 @@ pub struct Functions {
         unsafe extern "C" fn(hGraph: CUgraphExec, hStream: CUstream) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemFreeAsync: Result<
+        unsafe extern "C" fn(dptr: CUdeviceptr, hStream: CUstream) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemAllocFromPoolAsync: Result<
+        unsafe extern "C" fn(
+            dptr: *mut CUdeviceptr,
+            bytesize: usize,
+            pool: CUmemoryPool,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCheckpointProcessGetState: Result<
+        unsafe extern "C" fn(pid: ::std::os::raw::c_int, state: *mut CUprocessState) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCheckpointProcessLock: Result<
+        unsafe extern "C" fn(
+            pid: ::std::os::raw::c_int,
+            args: *mut CUcheckpointLockArgs,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCheckpointProcessCheckpoint: Result<
+        unsafe extern "C" fn(
+            pid: ::std::os::raw::c_int,
+            args: *mut CUcheckpointCheckpointArgs,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCheckpointProcessRestore: Result<
+        unsafe extern "C" fn(
+            pid: ::std::os::raw::c_int,
+            args: *mut CUcheckpointRestoreArgs,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuCheckpointProcessUnlock: Result<
+        unsafe extern "C" fn(
+            pid: ::std::os::raw::c_int,
+            args: *mut CUcheckpointUnlockArgs,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuProfilerStart: Result<unsafe extern "C" fn() -> CUresult, ::libloading::Error>,
+    pub cuProfilerStop: Result<unsafe extern "C" fn() -> CUresult, ::libloading::Error>,
 }
 impl Functions {
     pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
@@ -1781,10 +2887,27 @@ impl Functions {
             unsafe { __library.get(b"cuDeviceTotalMem_v2\0") }.map(|sym| *sym);
         let cuDeviceGetAttribute =
             unsafe { __library.get(b"cuDeviceGetAttribute\0") }.map(|sym| *sym);
+        let cuDeviceGetDefaultMemPool =
+            unsafe { __library.get(b"cuDeviceGetDefaultMemPool\0") }.map(|sym| *sym);
         let cuDevicePrimaryCtxRetain =
             unsafe { __library.get(b"cuDevicePrimaryCtxRetain\0") }.map(|sym| *sym);
+        let cuDevicePrimaryCtxGetState =
+            unsafe { __library.get(b"cuDevicePrimaryCtxGetState\0") }.map(|sym| *sym);
+        let cuCtxDestroy_v2 = unsafe { __library.get(b"cuCtxDestroy_v2\0") }.map(|sym| *sym);
+        let cuCtxPopCurrent_v2 = unsafe { __library.get(b"cuCtxPopCurrent_v2\0") }.map(|sym| *sym);
         let cuCtxSetCurrent = unsafe { __library.get(b"cuCtxSetCurrent\0") }.map(|sym| *sym);
         let cuCtxGetCurrent = unsafe { __library.get(b"cuCtxGetCurrent\0") }.map(|sym| *sym);
+        let cuCtxGetDevice = unsafe { __library.get(b"cuCtxGetDevice\0") }.map(|sym| *sym);
+        let cuCtxGetFlags = unsafe { __library.get(b"cuCtxGetFlags\0") }.map(|sym| *sym);
+        let cuCtxSetFlags = unsafe { __library.get(b"cuCtxSetFlags\0") }.map(|sym| *sym);
+        let cuCtxSetLimit = unsafe { __library.get(b"cuCtxSetLimit\0") }.map(|sym| *sym);
+        let cuCtxGetLimit = unsafe { __library.get(b"cuCtxGetLimit\0") }.map(|sym| *sym);
+        let cuCtxGetCacheConfig =
+            unsafe { __library.get(b"cuCtxGetCacheConfig\0") }.map(|sym| *sym);
+        let cuCtxSetCacheConfig =
+            unsafe { __library.get(b"cuCtxSetCacheConfig\0") }.map(|sym| *sym);
+        let cuCtxGetStreamPriorityRange =
+            unsafe { __library.get(b"cuCtxGetStreamPriorityRange\0") }.map(|sym| *sym);
         let cuModuleLoadDataEx = unsafe { __library.get(b"cuModuleLoadDataEx\0") }.map(|sym| *sym);
         let cuModuleUnload = unsafe { __library.get(b"cuModuleUnload\0") }.map(|sym| *sym);
         let cuModuleGetFunction =
@@ -1797,13 +2920,28 @@ impl Functions {
             unsafe { __library.get(b"cuModuleGetGlobal_v2\0") }.map(|sym| *sym);
         let cuMemGetInfo_v2 = unsafe { __library.get(b"cuMemGetInfo_v2\0") }.map(|sym| *sym);
         let cuMemAlloc_v2 = unsafe { __library.get(b"cuMemAlloc_v2\0") }.map(|sym| *sym);
+        let cuMemAllocPitch_v2 = unsafe { __library.get(b"cuMemAllocPitch_v2\0") }.map(|sym| *sym);
         let cuMemFree_v2 = unsafe { __library.get(b"cuMemFree_v2\0") }.map(|sym| *sym);
         let cuMemFreeHost = unsafe { __library.get(b"cuMemFreeHost\0") }.map(|sym| *sym);
         let cuMemHostAlloc = unsafe { __library.get(b"cuMemHostAlloc\0") }.map(|sym| *sym);
         let cuMemHostGetDevicePointer_v2 =
             unsafe { __library.get(b"cuMemHostGetDevicePointer_v2\0") }.map(|sym| *sym);
+        let cuMemAllocManaged = unsafe { __library.get(b"cuMemAllocManaged\0") }.map(|sym| *sym);
         let cuDeviceGetPCIBusId =
             unsafe { __library.get(b"cuDeviceGetPCIBusId\0") }.map(|sym| *sym);
+        let cuIpcGetEventHandle =
+            unsafe { __library.get(b"cuIpcGetEventHandle\0") }.map(|sym| *sym);
+        let cuIpcOpenEventHandle =
+            unsafe { __library.get(b"cuIpcOpenEventHandle\0") }.map(|sym| *sym);
+        let cuIpcGetMemHandle = unsafe { __library.get(b"cuIpcGetMemHandle\0") }.map(|sym| *sym);
+        let cuIpcOpenMemHandle_v2 =
+            unsafe { __library.get(b"cuIpcOpenMemHandle_v2\0") }.map(|sym| *sym);
+        let cuIpcCloseMemHandle =
+            unsafe { __library.get(b"cuIpcCloseMemHandle\0") }.map(|sym| *sym);
+        let cuMemHostRegister_v2 =
+            unsafe { __library.get(b"cuMemHostRegister_v2\0") }.map(|sym| *sym);
+        let cuMemHostUnregister =
+            unsafe { __library.get(b"cuMemHostUnregister\0") }.map(|sym| *sym);
         let cuArrayDestroy = unsafe { __library.get(b"cuArrayDestroy\0") }.map(|sym| *sym);
         let cuArray3DCreate_v2 = unsafe { __library.get(b"cuArray3DCreate_v2\0") }.map(|sym| *sym);
         let cuMipmappedArrayCreate =
@@ -1812,14 +2950,49 @@ impl Functions {
             unsafe { __library.get(b"cuMipmappedArrayGetLevel\0") }.map(|sym| *sym);
         let cuMipmappedArrayDestroy =
             unsafe { __library.get(b"cuMipmappedArrayDestroy\0") }.map(|sym| *sym);
+        let cuMemAddressReserve =
+            unsafe { __library.get(b"cuMemAddressReserve\0") }.map(|sym| *sym);
+        let cuMemAddressFree = unsafe { __library.get(b"cuMemAddressFree\0") }.map(|sym| *sym);
+        let cuMemCreate = unsafe { __library.get(b"cuMemCreate\0") }.map(|sym| *sym);
+        let cuMemRelease = unsafe { __library.get(b"cuMemRelease\0") }.map(|sym| *sym);
+        let cuMemMap = unsafe { __library.get(b"cuMemMap\0") }.map(|sym| *sym);
+        let cuMemUnmap = unsafe { __library.get(b"cuMemUnmap\0") }.map(|sym| *sym);
+        let cuMemSetAccess = unsafe { __library.get(b"cuMemSetAccess\0") }.map(|sym| *sym);
+        let cuMemGetAllocationGranularity =
+            unsafe { __library.get(b"cuMemGetAllocationGranularity\0") }.map(|sym| *sym);
+        let cuMemPoolTrimTo = unsafe { __library.get(b"cuMemPoolTrimTo\0") }.map(|sym| *sym);
+        let cuMemPoolSetAttribute =
+            unsafe { __library.get(b"cuMemPoolSetAttribute\0") }.map(|sym| *sym);
+        let cuMemPoolGetAttribute =
+            unsafe { __library.get(b"cuMemPoolGetAttribute\0") }.map(|sym| *sym);
+        let cuMemPoolCreate = unsafe { __library.get(b"cuMemPoolCreate\0") }.map(|sym| *sym);
+        let cuMemPoolDestroy = unsafe { __library.get(b"cuMemPoolDestroy\0") }.map(|sym| *sym);
+        let cuMemRangeGetAttribute =
+            unsafe { __library.get(b"cuMemRangeGetAttribute\0") }.map(|sym| *sym);
+        let cuPointerGetAttributes =
+            unsafe { __library.get(b"cuPointerGetAttributes\0") }.map(|sym| *sym);
         let cuStreamCreate = unsafe { __library.get(b"cuStreamCreate\0") }.map(|sym| *sym);
+        let cuStreamCreateWithPriority =
+            unsafe { __library.get(b"cuStreamCreateWithPriority\0") }.map(|sym| *sym);
         let cuStreamDestroy_v2 = unsafe { __library.get(b"cuStreamDestroy_v2\0") }.map(|sym| *sym);
         let cuEventCreate = unsafe { __library.get(b"cuEventCreate\0") }.map(|sym| *sym);
         let cuEventQuery = unsafe { __library.get(b"cuEventQuery\0") }.map(|sym| *sym);
         let cuEventSynchronize = unsafe { __library.get(b"cuEventSynchronize\0") }.map(|sym| *sym);
         let cuEventDestroy_v2 = unsafe { __library.get(b"cuEventDestroy_v2\0") }.map(|sym| *sym);
+        let cuImportExternalMemory =
+            unsafe { __library.get(b"cuImportExternalMemory\0") }.map(|sym| *sym);
+        let cuExternalMemoryGetMappedBuffer =
+            unsafe { __library.get(b"cuExternalMemoryGetMappedBuffer\0") }.map(|sym| *sym);
+        let cuDestroyExternalMemory =
+            unsafe { __library.get(b"cuDestroyExternalMemory\0") }.map(|sym| *sym);
+        let cuImportExternalSemaphore =
+            unsafe { __library.get(b"cuImportExternalSemaphore\0") }.map(|sym| *sym);
+        let cuDestroyExternalSemaphore =
+            unsafe { __library.get(b"cuDestroyExternalSemaphore\0") }.map(|sym| *sym);
         let cuFuncGetAttribute = unsafe { __library.get(b"cuFuncGetAttribute\0") }.map(|sym| *sym);
         let cuFuncSetAttribute = unsafe { __library.get(b"cuFuncSetAttribute\0") }.map(|sym| *sym);
+        let cuFuncSetCacheConfig =
+            unsafe { __library.get(b"cuFuncSetCacheConfig\0") }.map(|sym| *sym);
         let cuFuncGetName = unsafe { __library.get(b"cuFuncGetName\0") }.map(|sym| *sym);
         let cuFuncGetParamInfo = unsafe { __library.get(b"cuFuncGetParamInfo\0") }.map(|sym| *sym);
         let cuFuncLoad = unsafe { __library.get(b"cuFuncLoad\0") }.map(|sym| *sym);
@@ -1847,11 +3020,26 @@ impl Functions {
         let cuOccupancyMaxActiveBlocksPerMultiprocessor =
             unsafe { __library.get(b"cuOccupancyMaxActiveBlocksPerMultiprocessor\0") }
                 .map(|sym| *sym);
+        let cuOccupancyMaxPotentialBlockSize =
+            unsafe { __library.get(b"cuOccupancyMaxPotentialBlockSize\0") }.map(|sym| *sym);
+        let cuOccupancyAvailableDynamicSMemPerBlock =
+            unsafe { __library.get(b"cuOccupancyAvailableDynamicSMemPerBlock\0") }.map(|sym| *sym);
+        let cuOccupancyMaxPotentialClusterSize =
+            unsafe { __library.get(b"cuOccupancyMaxPotentialClusterSize\0") }.map(|sym| *sym);
+        let cuOccupancyMaxActiveClusters =
+            unsafe { __library.get(b"cuOccupancyMaxActiveClusters\0") }.map(|sym| *sym);
         let cuTexObjectCreate = unsafe { __library.get(b"cuTexObjectCreate\0") }.map(|sym| *sym);
         let cuTexObjectDestroy = unsafe { __library.get(b"cuTexObjectDestroy\0") }.map(|sym| *sym);
         let cuSurfObjectCreate = unsafe { __library.get(b"cuSurfObjectCreate\0") }.map(|sym| *sym);
         let cuSurfObjectDestroy =
             unsafe { __library.get(b"cuSurfObjectDestroy\0") }.map(|sym| *sym);
+        let cuDeviceCanAccessPeer =
+            unsafe { __library.get(b"cuDeviceCanAccessPeer\0") }.map(|sym| *sym);
+        let cuCtxEnablePeerAccess =
+            unsafe { __library.get(b"cuCtxEnablePeerAccess\0") }.map(|sym| *sym);
+        let cuCtxDisablePeerAccess =
+            unsafe { __library.get(b"cuCtxDisablePeerAccess\0") }.map(|sym| *sym);
+        let cuCtxCreate_v2 = unsafe { __library.get(b"cuCtxCreate_v2\0") }.map(|sym| *sym);
         let cuEventElapsedTime = unsafe { __library.get(b"cuEventElapsedTime\0") }.map(|sym| *sym);
         let cuMemcpyHtoDAsync_v2 =
             unsafe { __library.get(b"cuMemcpyHtoDAsync_v2\0") }.map(|sym| *sym);
@@ -1861,9 +3049,13 @@ impl Functions {
             unsafe { __library.get(b"cuMemcpyDtoDAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpy3DAsync_v2 = unsafe { __library.get(b"cuMemcpy3DAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpyAsync = unsafe { __library.get(b"cuMemcpyAsync\0") }.map(|sym| *sym);
+        let cuMemcpyPeerAsync = unsafe { __library.get(b"cuMemcpyPeerAsync\0") }.map(|sym| *sym);
         let cuMemsetD8Async = unsafe { __library.get(b"cuMemsetD8Async\0") }.map(|sym| *sym);
         let cuMemsetD16Async = unsafe { __library.get(b"cuMemsetD16Async\0") }.map(|sym| *sym);
         let cuMemsetD32Async = unsafe { __library.get(b"cuMemsetD32Async\0") }.map(|sym| *sym);
+        let cuStreamGetPriority =
+            unsafe { __library.get(b"cuStreamGetPriority\0") }.map(|sym| *sym);
+        let cuStreamGetCtx = unsafe { __library.get(b"cuStreamGetCtx\0") }.map(|sym| *sym);
         let cuStreamWaitEvent = unsafe { __library.get(b"cuStreamWaitEvent\0") }.map(|sym| *sym);
         let cuStreamSynchronize =
             unsafe { __library.get(b"cuStreamSynchronize\0") }.map(|sym| *sym);
@@ -1873,10 +3065,31 @@ impl Functions {
             unsafe { __library.get(b"cuStreamWriteValue32_v2\0") }.map(|sym| *sym);
         let cuStreamWaitValue32_v2 =
             unsafe { __library.get(b"cuStreamWaitValue32_v2\0") }.map(|sym| *sym);
+        let cuMemPrefetchAsync = unsafe { __library.get(b"cuMemPrefetchAsync\0") }.map(|sym| *sym);
+        let cuMemAdvise = unsafe { __library.get(b"cuMemAdvise\0") }.map(|sym| *sym);
+        let cuSignalExternalSemaphoresAsync =
+            unsafe { __library.get(b"cuSignalExternalSemaphoresAsync\0") }.map(|sym| *sym);
+        let cuWaitExternalSemaphoresAsync =
+            unsafe { __library.get(b"cuWaitExternalSemaphoresAsync\0") }.map(|sym| *sym);
         let cuStreamBeginCapture_v2 =
             unsafe { __library.get(b"cuStreamBeginCapture_v2\0") }.map(|sym| *sym);
         let cuStreamEndCapture = unsafe { __library.get(b"cuStreamEndCapture\0") }.map(|sym| *sym);
         let cuGraphLaunch = unsafe { __library.get(b"cuGraphLaunch\0") }.map(|sym| *sym);
+        let cuMemFreeAsync = unsafe { __library.get(b"cuMemFreeAsync\0") }.map(|sym| *sym);
+        let cuMemAllocFromPoolAsync =
+            unsafe { __library.get(b"cuMemAllocFromPoolAsync\0") }.map(|sym| *sym);
+        let cuCheckpointProcessGetState =
+            unsafe { __library.get(b"cuCheckpointProcessGetState\0") }.map(|sym| *sym);
+        let cuCheckpointProcessLock =
+            unsafe { __library.get(b"cuCheckpointProcessLock\0") }.map(|sym| *sym);
+        let cuCheckpointProcessCheckpoint =
+            unsafe { __library.get(b"cuCheckpointProcessCheckpoint\0") }.map(|sym| *sym);
+        let cuCheckpointProcessRestore =
+            unsafe { __library.get(b"cuCheckpointProcessRestore\0") }.map(|sym| *sym);
+        let cuCheckpointProcessUnlock =
+            unsafe { __library.get(b"cuCheckpointProcessUnlock\0") }.map(|sym| *sym);
+        let cuProfilerStart = unsafe { __library.get(b"cuProfilerStart\0") }.map(|sym| *sym);
+        let cuProfilerStop = unsafe { __library.get(b"cuProfilerStop\0") }.map(|sym| *sym);
         Ok(Functions {
             __library,
             cuGetErrorString,
@@ -1889,9 +3102,21 @@ impl Functions {
             cuDeviceGetUuid_v2,
             cuDeviceTotalMem_v2,
             cuDeviceGetAttribute,
+            cuDeviceGetDefaultMemPool,
             cuDevicePrimaryCtxRetain,
+            cuDevicePrimaryCtxGetState,
+            cuCtxDestroy_v2,
+            cuCtxPopCurrent_v2,
             cuCtxSetCurrent,
             cuCtxGetCurrent,
+            cuCtxGetDevice,
+            cuCtxGetFlags,
+            cuCtxSetFlags,
+            cuCtxSetLimit,
+            cuCtxGetLimit,
+            cuCtxGetCacheConfig,
+            cuCtxSetCacheConfig,
+            cuCtxGetStreamPriorityRange,
             cuModuleLoadDataEx,
             cuModuleUnload,
             cuModuleGetFunction,
@@ -1900,24 +3125,55 @@ impl Functions {
             cuModuleGetGlobal_v2,
             cuMemGetInfo_v2,
             cuMemAlloc_v2,
+            cuMemAllocPitch_v2,
             cuMemFree_v2,
             cuMemFreeHost,
             cuMemHostAlloc,
             cuMemHostGetDevicePointer_v2,
+            cuMemAllocManaged,
             cuDeviceGetPCIBusId,
+            cuIpcGetEventHandle,
+            cuIpcOpenEventHandle,
+            cuIpcGetMemHandle,
+            cuIpcOpenMemHandle_v2,
+            cuIpcCloseMemHandle,
+            cuMemHostRegister_v2,
+            cuMemHostUnregister,
             cuArrayDestroy,
             cuArray3DCreate_v2,
             cuMipmappedArrayCreate,
             cuMipmappedArrayGetLevel,
             cuMipmappedArrayDestroy,
+            cuMemAddressReserve,
+            cuMemAddressFree,
+            cuMemCreate,
+            cuMemRelease,
+            cuMemMap,
+            cuMemUnmap,
+            cuMemSetAccess,
+            cuMemGetAllocationGranularity,
+            cuMemPoolTrimTo,
+            cuMemPoolSetAttribute,
+            cuMemPoolGetAttribute,
+            cuMemPoolCreate,
+            cuMemPoolDestroy,
+            cuMemRangeGetAttribute,
+            cuPointerGetAttributes,
             cuStreamCreate,
+            cuStreamCreateWithPriority,
             cuStreamDestroy_v2,
             cuEventCreate,
             cuEventQuery,
             cuEventSynchronize,
             cuEventDestroy_v2,
+            cuImportExternalMemory,
+            cuExternalMemoryGetMappedBuffer,
+            cuDestroyExternalMemory,
+            cuImportExternalSemaphore,
+            cuDestroyExternalSemaphore,
             cuFuncGetAttribute,
             cuFuncSetAttribute,
+            cuFuncSetCacheConfig,
             cuFuncGetName,
             cuFuncGetParamInfo,
             cuFuncLoad,
@@ -1934,28 +3190,52 @@ impl Functions {
             cuGraphDestroy,
             cuGraphKernelNodeSetAttribute,
             cuOccupancyMaxActiveBlocksPerMultiprocessor,
+            cuOccupancyMaxPotentialBlockSize,
+            cuOccupancyAvailableDynamicSMemPerBlock,
+            cuOccupancyMaxPotentialClusterSize,
+            cuOccupancyMaxActiveClusters,
             cuTexObjectCreate,
             cuTexObjectDestroy,
             cuSurfObjectCreate,
             cuSurfObjectDestroy,
+            cuDeviceCanAccessPeer,
+            cuCtxEnablePeerAccess,
+            cuCtxDisablePeerAccess,
+            cuCtxCreate_v2,
             cuEventElapsedTime,
             cuMemcpyHtoDAsync_v2,
             cuMemcpyDtoHAsync_v2,
             cuMemcpyDtoDAsync_v2,
             cuMemcpy3DAsync_v2,
             cuMemcpyAsync,
+            cuMemcpyPeerAsync,
             cuMemsetD8Async,
             cuMemsetD16Async,
             cuMemsetD32Async,
+            cuStreamGetPriority,
+            cuStreamGetCtx,
             cuStreamWaitEvent,
             cuStreamSynchronize,
             cuEventRecord,
             cuLaunchKernelEx,
             cuStreamWriteValue32_v2,
             cuStreamWaitValue32_v2,
+            cuMemPrefetchAsync,
+            cuMemAdvise,
+            cuSignalExternalSemaphoresAsync,
+            cuWaitExternalSemaphoresAsync,
             cuStreamBeginCapture_v2,
             cuStreamEndCapture,
             cuGraphLaunch,
+            cuMemFreeAsync,
+            cuMemAllocFromPoolAsync,
+            cuCheckpointProcessGetState,
+            cuCheckpointProcessLock,
+            cuCheckpointProcessCheckpoint,
+            cuCheckpointProcessRestore,
+            cuCheckpointProcessUnlock,
+            cuProfilerStart,
+            cuProfilerStop,
         })
     }
 }

@@ -1,0 +1,394 @@
+//! Contexts besides the primary one, and the settings of any.
+
+use std::ffi::c_void;
+use std::fmt;
+
+use super::access::{backend, with_driver};
+use crate::backend::cuda::adapter::CudaAdapter;
+use crate::backend::cuda::driver::{Driver, Handle, call, query};
+use crate::backend::cuda::sys::{CUcontext, CUctx_flags, CUdevice, CUfunc_cache, CUlimit};
+use crate::backend::downcast;
+use crate::device::{DeviceState, find, insist};
+use crate::error::{Result, bail, error};
+use crate::sync::Mutex;
+use crate::{Device, DeviceId, process};
+
+/// How a thread waits for the device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Scheduling {
+    /// It spins, unless there are more contexts than cores.
+    #[default]
+    Auto,
+    /// It spins, which is quickest.
+    Spin,
+    /// It spins, but lets other threads run.
+    Yield,
+    /// It sleeps.
+    BlockingSync,
+}
+
+/// The flags of a [`Context`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[must_use]
+pub struct ContextFlags {
+    /// How a thread waits for the device.
+    pub scheduling: Scheduling,
+    /// Whether the driver's synchronous copies always block, as GPUDirect RDMA needs.
+    pub synchronous_copies: bool,
+}
+
+const SCHEDULINGS: [(Scheduling, CUctx_flags); 4] = [
+    (Scheduling::Auto, CUctx_flags::CU_CTX_SCHED_AUTO),
+    (Scheduling::Spin, CUctx_flags::CU_CTX_SCHED_SPIN),
+    (Scheduling::Yield, CUctx_flags::CU_CTX_SCHED_YIELD),
+    (Scheduling::BlockingSync, CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC),
+];
+
+impl ContextFlags {
+    /// The driver's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`scheduling`](Self::scheduling).
+    pub fn with_scheduling(self, scheduling: Scheduling) -> Self {
+        Self { scheduling, ..self }
+    }
+
+    /// Sets [`synchronous_copies`](Self::synchronous_copies).
+    pub fn with_synchronous_copies(self, synchronous_copies: bool) -> Self {
+        Self { synchronous_copies, ..self }
+    }
+
+    fn to_raw(self) -> u32 {
+        let scheduling = SCHEDULINGS.iter().find(|(ours, _)| *ours == self.scheduling);
+        scheduling.map_or(0, |(_, raw)| raw.0)
+            | if self.synchronous_copies { CUctx_flags::CU_CTX_SYNC_MEMOPS.0 } else { 0 }
+    }
+
+    fn from_raw(flags: u32) -> Self {
+        let wanted = flags & CUctx_flags::CU_CTX_SCHED_MASK.0;
+        let scheduling = SCHEDULINGS.iter().find(|(_, raw)| raw.0 == wanted);
+        Self {
+            scheduling: scheduling.map_or(Scheduling::Auto, |(ours, _)| *ours),
+            synchronous_copies: flags & CUctx_flags::CU_CTX_SYNC_MEMOPS.0 != 0,
+        }
+    }
+}
+
+/// A size that a [`Context`] sets aside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limit {
+    /// The stack of each thread.
+    StackBytes,
+    /// The buffer for `printf`. Set it before the first launch of a kernel that prints.
+    PrintfBytes,
+    /// The heap for `malloc` in kernels. Set it before the first launch of one that uses it.
+    HeapBytes,
+    /// How deeply kernels that launch kernels may wait for them, below compute capability 9.0.
+    SyncDepth,
+    /// How many launches from kernels may be pending.
+    PendingLaunches,
+    /// The most that the L2 cache fetches at once, from 0 to 128. It is a hint.
+    L2FetchBytes,
+    /// The part of the L2 cache that is kept for persisting accesses.
+    PersistingL2Bytes,
+}
+
+impl Limit {
+    fn to_raw(self) -> CUlimit {
+        match self {
+            Self::StackBytes => CUlimit::CU_LIMIT_STACK_SIZE,
+            Self::PrintfBytes => CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE,
+            Self::HeapBytes => CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE,
+            Self::SyncDepth => CUlimit::CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH,
+            Self::PendingLaunches => CUlimit::CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT,
+            Self::L2FetchBytes => CUlimit::CU_LIMIT_MAX_L2_FETCH_GRANULARITY,
+            Self::PersistingL2Bytes => CUlimit::CU_LIMIT_PERSISTING_L2_CACHE_SIZE,
+        }
+    }
+}
+
+/// How to divide a multiprocessor's memory between the L1 cache and shared memory. It is a hint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CacheConfig {
+    /// The driver chooses.
+    #[default]
+    PreferNone,
+    /// More shared memory.
+    PreferShared,
+    /// More cache.
+    PreferL1,
+    /// As much of each.
+    PreferEqual,
+}
+
+impl CacheConfig {
+    pub(super) fn to_raw(self) -> CUfunc_cache {
+        match self {
+            Self::PreferNone => CUfunc_cache::CU_FUNC_CACHE_PREFER_NONE,
+            Self::PreferShared => CUfunc_cache::CU_FUNC_CACHE_PREFER_SHARED,
+            Self::PreferL1 => CUfunc_cache::CU_FUNC_CACHE_PREFER_L1,
+            Self::PreferEqual => CUfunc_cache::CU_FUNC_CACHE_PREFER_EQUAL,
+        }
+    }
+}
+
+/// The `CUcontext` of a device.
+///
+/// [`Device::open`] uses a GPU's primary context, which other libraries in the process share. One
+/// that is created has its own limits and memory, and its own [`Device`], equal to no other. It
+/// holds some hundred MiB of the GPU until [`close`](Self::close): dropping this handle ends
+/// nothing.
+///
+/// ```no_run
+/// use warpline::cuda::{Context, ContextFlags, Limit, Scheduling};
+///
+/// let flags = ContextFlags::new().with_scheduling(Scheduling::BlockingSync);
+/// let context = Context::new("cuda:0".parse()?, flags)?;
+/// context.set_limit(Limit::HeapBytes, 64 << 20)?;
+/// let stream = context.device().new_stream()?;
+/// assert_eq!(stream.download(&stream.upload(&[1, 2])?)?, [1, 2]);
+/// drop(stream);
+/// context.close()?;
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Context {
+    device: Device,
+    raw: usize,
+}
+
+/// The open contexts other than primary ones, so that each handle has one device.
+struct Registry {
+    /// With whether warpline created it.
+    open: Vec<(Context, bool)>,
+    count: usize,
+}
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { open: Vec::new(), count: 0 });
+
+impl Registry {
+    fn add(&mut self, adapter: &CudaAdapter, raw: CUcontext, created: bool) -> Result<Context> {
+        self.count += 1;
+        let mut adapter = CudaAdapter { context: Some(Handle(raw)), ..adapter.clone() };
+        // Errors must tell it from the same hardware in another context.
+        adapter.summary.name += &format!(", context {}", self.count);
+        let device = Device::from_state(DeviceState::open(Box::leak(Box::new(adapter)))?);
+        let context = Context { device, raw: raw as usize };
+        self.open.push((context.clone(), created));
+        Ok(context)
+    }
+}
+
+fn adapter(id: DeviceId) -> Result<&'static CudaAdapter> {
+    let DeviceId::Cuda(_) = id else { bail!(Unsupported, "{id} is not a CUDA device") };
+    downcast(&*find(id)?.adapter)
+}
+
+impl Context {
+    /// Creates a context on a GPU.
+    ///
+    /// # Errors
+    /// If `id` is not a CUDA device of this machine, or the driver refuses.
+    pub fn new(id: DeviceId, flags: ContextFlags) -> Result<Self> {
+        let adapter = adapter(id)?;
+        let driver = adapter.driver;
+        // SAFETY: the device came from the driver. The new context is on top of this thread's
+        // stack, and is destroyed only if nobody gets to see it.
+        unsafe {
+            let raw: CUcontext = query!(driver, cuCtxCreate_v2(_, flags.to_raw(), adapter.device))?;
+            query!(driver, cuCtxPopCurrent_v2(_))
+                .and_then(|_: CUcontext| REGISTRY.lock().add(adapter, raw, true))
+                .inspect_err(|_| _ = insist(|| call!(driver, cuCtxDestroy_v2(raw))))
+        }
+    }
+
+    /// The context of an open device.
+    ///
+    /// # Errors
+    /// If that is not a CUDA device.
+    pub fn of(device: &Device) -> Result<Self> {
+        Ok(Self { device: device.clone(), raw: backend(device.state)?.context.handle.0 as usize })
+    }
+
+    /// Opens another library's context. For a primary context, the device is the one that
+    /// [`Device::open`] gives, and one handle always gives the same device.
+    ///
+    /// # Errors
+    /// If it is null, or the driver refuses.
+    ///
+    /// # Safety
+    /// It is null or a live context, and is not destroyed before [`close`](Self::close) succeeds.
+    pub unsafe fn from_raw(raw: *mut c_void) -> Result<Self> {
+        process::check()?;
+        if raw.is_null() {
+            bail!(InvalidInput, "the CUcontext is null");
+        }
+        let (driver, raw): (_, CUcontext) = (Driver::get()?, raw.cast());
+        let mut registry = REGISTRY.lock();
+        if let Some((known, _)) = registry.open.iter().find(|(known, _)| known.raw == raw.addr()) {
+            return Ok(known.clone());
+        }
+        // SAFETY: the caller's promise, and what was current comes back.
+        let ordinal: CUdevice = unsafe {
+            let previous = query!(driver, cuCtxGetCurrent(_))?;
+            call!(driver, cuCtxSetCurrent(raw))?;
+            let ordinal = query!(driver, cuCtxGetDevice(_));
+            insist(|| call!(driver, cuCtxSetCurrent(previous))).and(ordinal)?
+        };
+        let (id, mut active) = (DeviceId::Cuda(ordinal as usize), 0);
+        // SAFETY: the device came from the driver.
+        unsafe { call!(driver, cuDevicePrimaryCtxGetState(ordinal, &mut 0, &mut active)) }?;
+        if active != 0 {
+            let primary = Self::of(&Device::open(id)?)?;
+            if primary.raw == raw.addr() {
+                return Ok(primary);
+            }
+        }
+        registry.add(adapter(id)?, raw, false)
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Its `CUcontext`, which stays valid until [`close`](Self::close).
+    pub fn as_raw(&self) -> *mut c_void {
+        self.raw as *mut c_void
+    }
+
+    /// Runs `call` with this context current, for a library that takes it from the thread.
+    ///
+    /// # Errors
+    /// If the device can no longer be used.
+    pub fn with_current<R>(&self, call: impl FnOnce() -> R) -> Result<R> {
+        with_driver(self.device.state, |_, _| Ok(call()))
+    }
+
+    /// Its flags.
+    ///
+    /// # Errors
+    /// If the device can no longer be used.
+    pub fn flags(&self) -> Result<ContextFlags> {
+        // SAFETY: the context is current.
+        self.call(|driver| unsafe { query!(driver, cuCtxGetFlags(_)) }).map(ContextFlags::from_raw)
+    }
+
+    /// Changes its flags, for everyone who uses it.
+    ///
+    /// # Errors
+    /// If the driver is older than CUDA 12.1.
+    pub fn set_flags(&self, flags: ContextFlags) -> Result<()> {
+        let ours = CUctx_flags::CU_CTX_SCHED_MASK.0 | CUctx_flags::CU_CTX_SYNC_MEMOPS.0;
+        // SAFETY: the context is current.
+        self.call(|driver| unsafe {
+            let before: u32 = query!(driver, cuCtxGetFlags(_))?;
+            call!(driver, cuCtxSetFlags(before & !ours | flags.to_raw()))
+        })
+    }
+
+    /// The value of a limit.
+    ///
+    /// # Errors
+    /// If the device has no such limit.
+    pub fn limit(&self, limit: Limit) -> Result<usize> {
+        // SAFETY: the context is current.
+        self.call(|driver| unsafe { query!(driver, cuCtxGetLimit(_, limit.to_raw())) })
+            .map_err(|error| error.about(format_args!("{limit:?}")))
+    }
+
+    /// Changes a limit. The driver may round the value, and may wait for the device.
+    ///
+    /// # Errors
+    /// If the device has no such limit or no room, or it is too late to change it.
+    pub fn set_limit(&self, limit: Limit, value: usize) -> Result<()> {
+        // SAFETY: the context is current.
+        self.call(|driver| unsafe { call!(driver, cuCtxSetLimit(limit.to_raw(), value)) })
+            .map_err(|error| error.about(format_args!("{limit:?} of {value}")))
+    }
+
+    /// The cache configuration of the kernels that have none of their own.
+    ///
+    /// # Errors
+    /// If the device can no longer be used.
+    pub fn cache_config(&self) -> Result<CacheConfig> {
+        use CacheConfig::{PreferEqual, PreferL1, PreferShared};
+        let mut raw = CUfunc_cache::CU_FUNC_CACHE_PREFER_NONE;
+        // SAFETY: the context is current.
+        self.call(|driver| unsafe { call!(driver, cuCtxGetCacheConfig(&mut raw)) })?;
+        let mut known = [PreferShared, PreferL1, PreferEqual].into_iter();
+        Ok(known.find(|config| config.to_raw() == raw).unwrap_or_default())
+    }
+
+    /// Changes [`cache_config`](Self::cache_config).
+    ///
+    /// # Errors
+    /// If the device can no longer be used.
+    pub fn set_cache_config(&self, config: CacheConfig) -> Result<()> {
+        // SAFETY: the context is current.
+        self.call(|driver| unsafe { call!(driver, cuCtxSetCacheConfig(config.to_raw())) })
+    }
+
+    /// The bytes of the GPU's memory that no context or process holds now.
+    ///
+    /// # Errors
+    /// If the device can no longer be used.
+    pub fn free_bytes(&self) -> Result<usize> {
+        // SAFETY: the context is current, and both pointers are to locals.
+        self.call(|driver| unsafe { query!(driver, cuMemGetInfo_v2(_, &mut 0)) })
+    }
+
+    /// Waits for the device's work, and gives back all that the context holds. Another library's
+    /// context is left alive, for that library to destroy.
+    ///
+    /// Every later call on the device, or on its modules, arrays and events, is an error.
+    ///
+    /// # Errors
+    /// For a primary context, as [`Device::synchronize`], or [`Busy`](crate::ErrorKind::Busy) while
+    /// a stream, a buffer or an object of this module lives on it. It then stays open.
+    pub fn close(&self) -> Result<()> {
+        let (device, state) = (&self.device, self.device.state);
+        let cuda = backend(state)?;
+        if cuda.context.is_primary() {
+            bail!(InvalidInput, "{device} is on the primary context, which stays open");
+        }
+        device.synchronize()?;
+        // Releasing one object can queue the release of what it owned.
+        let mut before = usize::MAX;
+        while cuda.context.object_count() < before {
+            before = cuda.context.object_count();
+            device.pool().trim()?;
+            device.pinned_pool().trim()?;
+            cuda.drop_service_queue();
+        }
+        cuda.context.close()?;
+        state.health.close();
+        state.releases.retire();
+        state.notices.retire();
+
+        let mut registry = REGISTRY.lock();
+        let position = registry.open.iter().position(|(known, _)| known == self);
+        let position = position.ok_or_else(|| error!(Unavailable, "{device} has been closed"))?;
+        let (_, created) = registry.open.swap_remove(position);
+        drop(registry);
+        let (driver, raw) = (cuda.context.adapter.driver, cuda.context.handle);
+        // SAFETY: no call is using the context and none can begin, and nothing points into it.
+        if created { insist(|| unsafe { call!(driver, cuCtxDestroy_v2(raw.0)) }) } else { Ok(()) }
+    }
+
+    fn call<R>(&self, call: impl FnOnce(&Driver) -> Result<R>) -> Result<R> {
+        with_driver(self.device.state, |driver, _| call(driver))
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Context({})", self.device)
+    }
+}
