@@ -16,8 +16,12 @@ use crate::kernel::cache::Encode;
 use crate::process::Guarded;
 use crate::{Device, Language, Module, Source};
 
-/// How [`binary`]'s output begins. A hash of the rest follows.
+/// How [`binary`]'s output begins. A hash of the rest follows: the format's version, the driver
+/// that it is for, and the encoded program.
 const MAGIC: &[u8] = b"warpline opencl program\n";
+
+/// Users store these binaries, so every version that was ever written must go on loading.
+const FORMAT: u8 = 1;
 
 /// A compiled source that is not linked yet, so it may call functions that others define.
 ///
@@ -99,17 +103,16 @@ fn load(device: &Device, name: &str, binary: Binary) -> Result<Module> {
 
 /// What a binary is valid for.
 fn identity(device: &Device) -> Result<String> {
-    let driver = compile::driver_identity(backend(device.state)?);
-    Ok(format!("warpline {} on {driver}", env!("CARGO_PKG_VERSION")))
+    Ok(compile::driver_identity(backend(device.state)?))
 }
 
 /// The driver's binary of a module together with its signatures, for [`load_binary`] on the same
-/// model of device, driver and version of warpline.
+/// model of device and version of its driver, with this or any later warpline.
 ///
 /// # Errors
 /// If the module is not on an OpenCL device.
 pub fn binary(module: &Module) -> Result<Vec<u8>> {
-    let mut body = Vec::new();
+    let mut body = vec![FORMAT];
     identity(module.device())?.encode(&mut body);
     let binary = module.with_program(|program, entries| {
         let image = downcast::<ClProgram>(program)?.image.clone();
@@ -130,7 +133,7 @@ pub fn binary(module: &Module) -> Result<Vec<u8>> {
 /// built-in types can be passed by value.
 ///
 /// # Errors
-/// If the bytes are damaged, or were made for another device, driver or version.
+/// If the bytes are damaged, or were made for another device or driver.
 ///
 /// # Safety
 /// The bytes come from one of those two places. Drivers trust a binary, and may run its code.
@@ -148,6 +151,10 @@ pub unsafe fn load_binary(device: &Device, bytes: &[u8]) -> Result<Module> {
     };
     let checked = rest.split_first_chunk().filter(|(hash, body)| blake3::hash(body) == **hash);
     let body = &mut checked.ok_or_else(damaged)?.1;
+    let format = u8::decode(body).ok_or_else(damaged)?;
+    if format != FORMAT {
+        bail!(Unsupported, "the binary has format {format}, so it needs a later warpline");
+    }
     let (made_for, here) = (String::decode(body).ok_or_else(damaged)?, identity(device)?);
     if made_for != here {
         bail!(Unsupported, "the binary was made by {made_for}, but this is {here}");

@@ -1,5 +1,6 @@
 //! The bytes of a cache entry. Every stored type is listed here, and a new field or variant does
-//! not compile until it is. The layout needs no version, as the key holds the code's fingerprint.
+//! not compile until it is. Users also keep files that hold a [`Binary`], so its layout can gain
+//! variants, but any other change needs a new version of those files' formats.
 
 use std::path::PathBuf;
 
@@ -197,5 +198,39 @@ impl<A: Encode, B: Encode> Encode for (A, B) {
 
     fn decode(bytes: &mut &[u8]) -> Option<Self> {
         Some((A::decode(bytes)?, B::decode(bytes)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_layout_that_users_have_stored_still_decodes() {
+        let number = |value: u64| value.to_le_bytes().to_vec();
+        let text = |text: &str| [number(text.len() as u64), text.into()].concat();
+        let float = [number(4), number(4), vec![1, 14], number(1)].concat();
+        let stored = [
+            [text("image"), number(1), text("symbol"), text("f"), number(3)].concat(),
+            [vec![1], text("a"), text("float"), vec![0], float.clone()].concat(),
+            [vec![0], text("float*"), vec![1, 1], float, vec![1]].concat(),
+            [vec![0], text("b64"), vec![3], number(8), text("log"), vec![0]].concat(),
+        ];
+        let float = TypeLayout::numbers(Scalar::F32, 1, 4, 4);
+        let parameters = [
+            (Some("a"), "float", ParameterKind::Value(float)),
+            (None, "float*", ParameterKind::Pointer { pointee: Some(float), writable: true }),
+            (None, "b64", ParameterKind::Untyped { size: 8 }),
+        ]
+        .map(|(name, type_name, kind)| Parameter {
+            name: name.map(String::from),
+            type_name: type_name.into(),
+            kind,
+        });
+        let signature = Signature { name: "f".into(), parameters: parameters.into() };
+        let entries = vec![Entry { symbol: "symbol".into(), signature }];
+        let expected =
+            Binary { image: b"image".into(), entries, log: "log".into(), includes: None };
+        assert_eq!(Binary::decode(&mut &stored.concat()[..]), Some(expected));
     }
 }
