@@ -86,7 +86,7 @@ unsafe fn multiply_one<T: Float>(
             $function(
                 n, m, k, c, c_row, 1, beta != 0.0, b, b_row, b_column, a, a_row, a_column,
                 beta, alpha, false, false, false, parallelism,
-                                    );
+                                            );
         }};
     }
     // SAFETY: the caller's promise, and a `Float` is the type of its size.

@@ -96,7 +96,7 @@ fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result
 fn convert_byte_order(bytes: &mut [u8], dtype: DType, big_endian: bool) {
     if big_endian != cfg!(target_endian = "big") {
         let parts = if matches!(dtype, DType::ComplexF32 | DType::ComplexF64) { 2 } else { 1 };
-        bytes.chunks_exact_mut(dtype.size() / parts).for_each(<[u8]>::reverse);
+        bytes.chunks_exact_mut(dtype.byte_len() / parts).for_each(<[u8]>::reverse);
     }
 }
 

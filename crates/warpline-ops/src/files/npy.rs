@@ -78,7 +78,7 @@ pub fn write(writer: impl Write, tensor: &UntypedTensor) -> Result<()> {
     let Some((code, _)) = CODES.iter().find(|(_, known)| *known == dtype) else {
         bail!(Unsupported, "NumPy has no type for `{dtype}`; safetensors files do");
     };
-    let order = if dtype.size() == 1 { '|' } else { '<' };
+    let order = if dtype.byte_len() == 1 { '|' } else { '<' };
     let descr = npyz::DType::parse(&format!("'{order}{code}'")).map_err(io_error)?;
     let shape: Vec<u64> = tensor.shape().iter().map(|&size| size as u64).collect();
     let header = WriteOptions::new_header_only().dtype(descr).shape(&shape).writer(writer);
@@ -102,11 +102,11 @@ fn read_array(mut input: Input<impl Read>) -> Result<UntypedTensor> {
         let descr = descr.descr();
         bail!(Unsupported, "no device has the dtype {descr}: convert the array with `astype`");
     };
-    let len = element_count(&shape)? as u128 * dtype.size() as u128;
+    let len = element_count(&shape)? as u128 * dtype.byte_len() as u128;
     let mut bytes = input.take(len, &format!("an array {shape:?} of {dtype}"))?;
     convert_byte_order(&mut bytes, dtype, big_endian);
     if header.order() == Order::Fortran && shape.len() > 1 {
-        bytes = row_major(&bytes, &shape, dtype.size());
+        bytes = row_major(&bytes, &shape, dtype.byte_len());
     }
     UntypedTensor::new(dtype, shape, bytes)
 }

@@ -117,7 +117,7 @@ pub fn save(path: impl AsRef<Path>, contents: &Contents) -> Result<()> {
 pub fn write(mut writer: impl Write, contents: &Contents) -> Result<()> {
     // With the widest first, every tensor is aligned for a reader that maps the file.
     let mut tensors: Vec<_> = contents.tensors.iter().collect();
-    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
+    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().byte_len()));
     let (mut entries, mut end) = (Vec::new(), 0);
     for &(name, tensor) in &tensors {
         let Some(&(dtype, _)) = CODES.iter().find(|(_, known)| *known == tensor.dtype()) else {

@@ -91,9 +91,7 @@ impl<T: Element> SharedTensor<T> {
     /// If the shape has another number of elements.
     pub fn from_buffer(shape: impl AsRef<[usize]>, buffer: DeviceBuffer<T>) -> Result<Self> {
         let tensor = Self::new(shape::holding(shape.as_ref(), buffer.len())?)?;
-        let device =
-            buffer.device().ok_or_else(|| error!(InvalidInput, "a buffer has no device"))?;
-        tensor.replica(&device).current.get_or_init(|| buffer);
+        tensor.replica(&buffer.device()).current.get_or_init(|| buffer);
         Ok(tensor)
     }
 

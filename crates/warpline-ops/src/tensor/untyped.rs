@@ -19,7 +19,7 @@ macro_rules! dtypes {
 
         impl DType {
             /// The size of one element, in bytes.
-            pub fn size(self) -> usize {
+            pub fn byte_len(self) -> usize {
                 match self {
                     $(Self::$variant => $size,)*
                 }
@@ -122,7 +122,7 @@ impl UntypedTensor {
     /// If those need another number of bytes.
     pub fn new(dtype: DType, shape: impl AsRef<[usize]>, bytes: Vec<u8>) -> Result<Self> {
         let (shape, found) = (shape.as_ref(), bytes.len());
-        let needed = element_count(shape)? as u128 * dtype.size() as u128;
+        let needed = element_count(shape)? as u128 * dtype.byte_len() as u128;
         if needed != found as u128 {
             bail!(InvalidInput, "{shape:?} of {dtype} needs {needed} bytes, but there are {found}");
         }

@@ -79,6 +79,11 @@ impl<T: Element> DeviceBuffer<T> {
         Ok(Self::within(self.block.clone(), start, bytes))
     }
 
+    /// The device that the memory belongs to.
+    pub fn device(&self) -> Device {
+        Device::from_state(self.block.device)
+    }
+
     reading_methods!('_);
     writing_methods!();
 }

@@ -82,11 +82,6 @@ macro_rules! reading_methods {
             self.span().bytes
         }
 
-        /// The device that the memory belongs to. `None` for a view made from raw parts.
-        pub fn device(&self) -> Option<Device> {
-            self.span().block.map(|block| Device::from_state(block.device))
-        }
-
         /// The address of the first element. It may be null if there is none.
         ///
         /// # Errors

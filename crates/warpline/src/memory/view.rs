@@ -61,6 +61,11 @@ impl<'a, T: Element> DeviceView<'a, T> {
         Span { block: None, start, bytes }.cast::<T>().map(Self::new)
     }
 
+    /// The device that the memory belongs to. `None` for a view made from raw parts.
+    pub fn device(&self) -> Option<Device> {
+        self.span().block.map(|block| Device::from_state(block.device))
+    }
+
     reading_methods!('a);
 }
 
@@ -151,6 +156,11 @@ impl<'a, T: Element> DeviceViewMut<'a, T> {
     #[inline]
     pub(crate) fn span(&self) -> Span<'_> {
         self.span
+    }
+
+    /// The device that the memory belongs to. `None` for a view made from raw parts.
+    pub fn device(&self) -> Option<Device> {
+        self.span().block.map(|block| Device::from_state(block.device))
     }
 
     reading_methods!('_);
