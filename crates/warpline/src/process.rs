@@ -18,12 +18,13 @@ const EXIT_GRACE: Duration = Duration::from_secs(1);
 static STATE: AtomicU8 = AtomicU8::new(RUNNING);
 static THREADS_IN_DRIVER: AtomicUsize = AtomicUsize::new(0);
 
+unsafe extern "C" {
+    pub(crate) safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+}
+
 /// Installs the handlers. Exit handlers run last to first, so call this again after a driver has
 /// had the chance to install its own.
 pub(crate) fn watch() {
-    unsafe extern "C" {
-        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
-    }
     atexit(on_exit);
 
     #[cfg(unix)]

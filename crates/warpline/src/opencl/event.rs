@@ -120,7 +120,7 @@ impl Event {
         process::check()?;
         // SAFETY: the event is alive.
         if unsafe { ask!(clGetEventInfo(last.raw(), CL_EVENT_COMMAND_TYPE)) }?.number()
-            == CL_COMMAND_USER.into()
+            == u64::from(CL_COMMAND_USER)
         {
             bail!(Unsupported, "a user event has no timestamps");
         }

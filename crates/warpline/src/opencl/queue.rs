@@ -5,20 +5,20 @@
 
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use opencl_sys::*;
 
 use super::event::{Event, Inner};
 use super::{backend, require_context, require_handle};
 use crate::backend::opencl::adapter::Driver;
-use crate::backend::opencl::driver::lock;
 use crate::backend::opencl::handle::QueueHandle;
 use crate::backend::opencl::lockstep::LockstepQueue;
 use crate::backend::opencl::query::{self, ask};
 use crate::backend::opencl::queue::ClQueue;
 use crate::error::{Result, bail, error};
 use crate::process::Guarded;
+use crate::sync::Mutex;
 use crate::{Device, Stream};
 
 /// A command queue whose submissions wait for events, give events, and are profiled.
@@ -138,7 +138,7 @@ impl Queue {
             events.push(event.0.last.share()?);
         }
         let _inside = Inside::enter()?;
-        let _submitting = lock(&self.submitting);
+        let _submitting = self.submitting.lock();
         // Whoever needs earlier work must not be made to wait for these events too.
         self.stream.event()?;
         let lockstep = self.lockstep.as_ref();
@@ -147,10 +147,10 @@ impl Queue {
             bail!(Unsupported, "the queue has no events")
         };
 
-        lock(chains).begin(events);
+        chains.lock().begin(events);
         let outcome = commands(&self.stream);
         let ends = device.state.health.call(|| {
-            let ends = lock(chains).end(&self.queue.handle)?;
+            let ends = chains.lock().end(&self.queue.handle)?;
             // A simulator would run the commands here, and stop at a user event.
             lockstep.map_or_else(|| self.queue.flush(), |_| Ok(())).map(|()| ends)
         });

@@ -4,11 +4,12 @@
 //! long kernel on one stream slows the others down, but cannot stop them.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 pub(crate) mod progress;
 
-use progress::{Progress, lock};
+use crate::sync::Mutex;
+use progress::Progress;
 
 type Work<'a> = &'a (dyn Fn() + Sync);
 
@@ -38,7 +39,7 @@ pub(crate) fn share(workers: usize, work: Work<'_>) {
     let _withdrawal = Withdrawal(Arc::clone(&finished));
     // SAFETY: the withdrawal ends every use of the borrow before this function does.
     let lasting = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(work) };
-    lock(&OFFERS).push(Offer { work: lasting, wanted: workers as u64 - 1, joined: 0, finished });
+    OFFERS.lock().push(Offer { work: lasting, wanted: workers as u64 - 1, joined: 0, finished });
     POSTED.advance();
     work();
 }
@@ -48,7 +49,7 @@ struct Withdrawal(Arc<Progress>);
 
 impl Drop for Withdrawal {
     fn drop(&mut self) {
-        let mut offers = lock(&OFFERS);
+        let mut offers = OFFERS.lock();
         let own = offers.iter().position(|offer| Arc::ptr_eq(&offer.finished, &self.0));
         let joined = own.map_or(0, |index| offers.remove(index).joined);
         drop(offers);
@@ -59,7 +60,7 @@ impl Drop for Withdrawal {
 fn help() {
     loop {
         let seen = POSTED.count();
-        let mut offers = lock(&OFFERS);
+        let mut offers = OFFERS.lock();
         // A helper finishes only when nothing is left of the work.
         let is_open =
             |offer: &&mut Offer| offer.joined < offer.wanted && offer.finished.count() == 0;

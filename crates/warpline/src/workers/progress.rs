@@ -1,8 +1,10 @@
 //! A count that one thread raises and others wait for. Events and gates are points on one.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, PoisonError};
 use std::time::{Duration, Instant};
+
+use crate::sync::Mutex;
 
 /// About what it costs to fall asleep and be woken.
 const SPIN: Duration = Duration::from_micros(40);
@@ -14,11 +16,6 @@ pub(crate) struct Progress {
     wanted: AtomicU64,
     lock: Mutex<()>,
     raised: Condvar,
-}
-
-/// None of these locks guards state that a panic could leave half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Waits a little for something that is likely to be soon, and tells whether it came.
@@ -46,7 +43,7 @@ impl Progress {
     pub fn advance(&self) {
         let count = self.count.fetch_add(1, SeqCst) + 1;
         if count >= self.wanted.load(SeqCst) {
-            let _sleepers_are_waiting = lock(&self.lock);
+            let _sleepers_are_waiting = self.lock.lock();
             self.wanted.store(u64::MAX, SeqCst);
             self.raised.notify_all();
         }
@@ -56,7 +53,7 @@ impl Progress {
         if self.count() >= count || spin(|| self.count() >= count) {
             return;
         }
-        let mut guard = lock(&self.lock);
+        let mut guard = self.lock.lock();
         loop {
             self.wanted.fetch_min(count, SeqCst);
             if self.count() >= count {

@@ -4,13 +4,14 @@
 //! queue allocates nothing.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::task::{Batch, Task};
 use crate::backend::{self, Command, RawQueue, Reporter, downcast, downcast_mut};
 use crate::error::{Result, error};
-use crate::workers::progress::{Progress, lock};
+use crate::sync::Mutex;
+use crate::workers::progress::Progress;
 
 pub(super) struct Queue(Arc<Shared>);
 
@@ -39,7 +40,7 @@ impl Queue {
 
     /// Adds one task.
     fn submit(&self, add: impl FnOnce(&mut Batch) -> Result<()>) -> Result<()> {
-        add(&mut lock(&self.0.pending))?;
+        add(&mut self.0.pending.lock())?;
         self.0.submitted.advance();
         Ok(())
     }
@@ -62,7 +63,7 @@ impl Shared {
         loop {
             self.submitted.wait_for(self.completed.count() + 1);
             let closed = self.closed.load(SeqCst);
-            std::mem::swap(&mut batch, &mut lock(&self.pending));
+            std::mem::swap(&mut batch, &mut self.pending.lock());
             // SAFETY: `enqueue`'s callers keep each task's memory and kernel until it completes.
             unsafe { batch.run(report, || self.completed.advance()) };
             if closed {

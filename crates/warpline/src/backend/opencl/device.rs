@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, MutexGuard};
 
 use opencl_sys::*;
 
@@ -18,6 +18,7 @@ use crate::backend::{
     Backend, Binary, CompileMode, Event, MemoryModel, Program, Queue, RawMemory, Reporter, Space,
 };
 use crate::error::Result;
+use crate::sync::Mutex;
 use crate::{Language, Source};
 
 /// What all objects of one device share.
@@ -51,7 +52,7 @@ impl Shared {
     /// Hold this over a build. NVIDIA's compiler shares state between threads, and loses logs.
     pub fn compiler_turn(&self) -> Option<MutexGuard<'static, ()>> {
         static COMPILER: Mutex<()> = Mutex::new(());
-        (self.facts.driver == Driver::Nvidia).then(|| driver::lock(&COMPILER))
+        (self.facts.driver == Driver::Nvidia).then(|| COMPILER.lock())
     }
 
     /// Waits for the service queue.

@@ -4,13 +4,14 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{MutexGuard, OnceLock};
 
 use opencl_sys::cl_function_types::*;
 
 pub(crate) use super::status::check;
 use crate::backend::finder::{self, VendorLibrary};
 use crate::error::{Error, Result, error};
+use crate::sync::Mutex;
 
 const LOADER: VendorLibrary = VendorLibrary {
     what: "the OpenCL loader",
@@ -164,19 +165,13 @@ thread_local! {
 #[inline]
 pub(crate) fn turn() -> Option<Turn> {
     static TURN: Mutex<()> = Mutex::new(());
-    (TAKE_TURNS.load(Ordering::Relaxed) && !HAS_TURN.replace(true)).then(|| Turn(lock(&TURN)))
+    (TAKE_TURNS.load(Ordering::Relaxed) && !HAS_TURN.replace(true)).then(|| Turn(TURN.lock()))
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
         HAS_TURN.set(false);
     }
-}
-
-/// Locks a mutex whose data is valid at every step, so that poison means nothing.
-#[inline]
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `function!(name)` is the function, or an error that names it.

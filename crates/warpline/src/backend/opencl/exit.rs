@@ -7,13 +7,12 @@
 //! an exit handler waits for the rest. Both waits are bounded.
 
 use std::cell::RefCell;
-use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::driver::lock;
 use super::handle::{EventHandle, QueueHandle};
+use crate::sync::Mutex;
 
 /// Long enough for a compile. A launch that is pending after that is running or held back, and
 /// neither minds the exit.
@@ -36,10 +35,6 @@ thread_local! {
     static LAUNCHES: Launches = const { Launches(RefCell::new(Vec::new())) };
 }
 
-unsafe extern "C" {
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
-}
-
 /// Notes that the launch at the end of `queue` may compile.
 #[cold]
 pub(super) fn watch(queue: &QueueHandle) {
@@ -51,12 +46,12 @@ pub(super) fn watch(queue: &QueueHandle) {
         launches.retain(|launch| launch.strong_count() > 0);
         launches.push(Arc::downgrade(&end));
     });
-    let mut pending = lock(&PENDING);
+    let mut pending = PENDING.lock();
     pending.retain(|end| is_pending(end));
     pending.push(end);
     // Handlers run last to first, and each compile so far may have added some.
     if TIMES.fetch_add(1, Ordering::Relaxed) < 64 {
-        atexit(on_exit);
+        crate::process::atexit(on_exit);
     }
 }
 
@@ -84,7 +79,7 @@ impl Drop for Launches {
 
 extern "C" fn on_exit() {
     if OWNER.swap(0, Ordering::SeqCst) == std::process::id() {
-        let ends = lock(&PENDING);
+        let ends = PENDING.lock();
         wait_while(|| ends.iter().any(|end| is_pending(end)));
     }
 }

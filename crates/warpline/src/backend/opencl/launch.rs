@@ -11,7 +11,7 @@ use opencl_sys::*;
 
 use super::adapter::Driver;
 use super::chain::{Target, enqueue};
-use super::driver::{call, lock};
+use super::driver::call;
 use super::exit;
 use super::handle::KernelHandle;
 use super::memory::FREES;
@@ -64,7 +64,7 @@ pub(super) unsafe fn enqueue(
 ) -> Result<()> {
     let function = downcast::<ClFunction>(launch.function)?;
     let svm = queue.device.facts.svm;
-    let mut instances = lock(function.instances(queue.slot));
+    let mut instances = function.instances(queue.slot).lock();
     let prefer_buffers = svm && queue.device.facts.driver == Driver::Nvidia;
     let mut passing = Passing { launch, constant: &function.constant, prefer_buffers };
     let index = match instances.iter().position(|instance| !svm || instance.suits(passing)) {

@@ -5,15 +5,16 @@
 //! driver to run that far until all of them are open.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::driver::{lock, turn};
+use super::driver::turn;
 use super::event::elapsed;
 use super::handle::EventHandle;
 use super::queue::ClQueue;
 use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast, downcast_mut};
 use crate::error::Result;
+use crate::sync::Mutex;
 
 /// Oclgrind recurses once for each pending command, so the queue is run this often.
 const BACKLOG: usize = 256;
@@ -34,7 +35,7 @@ impl LockstepQueue {
 
     /// Notes that later work waits for `more`, and returns all that it waits for.
     pub fn add_gates<'a>(&self, more: impl IntoIterator<Item = &'a Latch>) -> Vec<Latch> {
-        let mut gates = lock(&self.gates);
+        let mut gates = self.gates.lock();
         for gate in more {
             if !gates.iter().any(|known| Arc::ptr_eq(known, gate)) {
                 gates.push(gate.clone());
@@ -46,7 +47,7 @@ impl LockstepQueue {
 
     /// The end of the queue, after which `next` becomes one of its gates.
     fn end(&self, next: Option<Latch>) -> Result<LockstepEvent> {
-        let mut gates = lock(&self.gates);
+        let mut gates = self.gates.lock();
         gates.retain(|gate| gate.get().is_none());
         let marker = Some(EventHandle::marker(&self.queue.handle)?);
         let end = LockstepEvent { marker, gates: gates.clone() };

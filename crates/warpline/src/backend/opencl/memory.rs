@@ -12,7 +12,7 @@ use opencl_sys::*;
 
 use super::chain::Target;
 use super::device::Shared;
-use super::driver::{call, create, invoke, lock};
+use super::driver::{call, create, invoke};
 use super::handle::MemoryHandle;
 use super::transfer;
 use crate::backend::{RawMemory, Region, Space};
@@ -159,7 +159,7 @@ fn pinned_memory(device: &Shared, bytes: usize) -> Result<RawMemory> {
     // SAFETY: the padding leaves `bytes` mapped bytes after the aligned address.
     unsafe { (host as *mut u8).write_bytes(0, bytes) };
     let handle = ManuallyDrop::new(buffer).raw() as usize;
-    lock(&device.mappings).insert(handle, mapping as usize);
+    device.mappings.lock().insert(handle, mapping as usize);
     Ok(RawMemory { address: 0, host, handle })
 }
 
@@ -170,14 +170,14 @@ pub(super) unsafe fn free(device: &Shared, space: Space, memory: RawMemory) -> R
     let buffer = memory.handle as cl_mem;
     if space == Space::Pinned {
         // Each step is undone only once, however often an error makes the caller come back.
-        let mapping = lock(&device.mappings).get(&memory.handle).map(|&at| at as *mut c_void);
+        let mapping = device.mappings.lock().get(&memory.handle).map(|&at| at as *mut c_void);
         if let Some(mapping) = mapping {
             let queue = device.service.raw();
             // SAFETY: this is the buffer's one mapping.
             unsafe {
                 call!(clEnqueueUnmapMemObject(queue, buffer, mapping, 0, null(), null_mut()))
             }?;
-            lock(&device.mappings).remove(&memory.handle);
+            device.mappings.lock().remove(&memory.handle);
         }
         device.finish_service()?;
     }

@@ -4,18 +4,19 @@
 
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use opencl_sys::*;
 
 use super::adapter::Driver;
 use super::device::Shared;
-use super::driver::{call, create, lock};
+use super::driver::{call, create};
 use super::handle::{KernelHandle, ProgramHandle};
 use super::launch::Instance;
 use super::query::{self, Answer, ask};
 use crate::backend::{Entry, Function, FunctionLimits, Global, Program};
 use crate::error::{Error, Result, bail, error};
+use crate::sync::Mutex;
 
 impl ProgramHandle {
     pub fn from_text(device: &Shared, text: &[u8]) -> Result<Self> {
@@ -107,7 +108,7 @@ pub(crate) fn c_string(text: &str) -> Result<CString> {
 /// The image of a built program, which is kept at hand for the `load` that follows.
 pub(crate) fn image_of(device: &Shared, program: ProgramHandle, options: &CStr) -> Result<Vec<u8>> {
     let image = [options.to_bytes_with_nul(), &program.binary(device)?].concat();
-    let _earlier = lock(&device.just_built).replace((blake3::hash(&image), program));
+    let _earlier = device.just_built.lock().replace((blake3::hash(&image), program));
     Ok(image)
 }
 
@@ -127,7 +128,7 @@ pub(crate) struct ClProgram {
 impl ClProgram {
     pub fn load(device: &Arc<Shared>, image: &[u8]) -> Result<Self> {
         let hash = blake3::hash(image);
-        let at_hand = lock(&device.just_built).take_if(|(built, _)| *built == hash);
+        let at_hand = device.just_built.lock().take_if(|(built, _)| *built == hash);
         let handle = match at_hand {
             Some((_, handle)) => handle,
             None => {

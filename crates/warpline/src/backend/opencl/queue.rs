@@ -4,19 +4,20 @@
 //! command on a second queue that has it, which the first hands over to and waits for.
 
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use opencl_sys::*;
 
 use super::chain::{Chains, Target};
 use super::device::Shared;
-use super::driver::{call, lock};
+use super::driver::call;
 use super::event::{ClEvent, ClGate};
 use super::handle::{EventHandle, MemoryHandle, QueueHandle};
 use super::launch;
 use super::transfer::Transfers;
 use crate::backend::{Command, Event, Gate, Queue, RawQueue, downcast, downcast_mut};
 use crate::error::{Result, bail};
+use crate::sync::Mutex;
 
 pub(crate) struct ClQueue {
     pub device: Arc<Shared>,
@@ -31,7 +32,7 @@ pub(crate) struct ClQueue {
 
 impl ClQueue {
     pub fn new(device: &Arc<Shared>, handle: QueueHandle, chained: bool) -> Self {
-        let mut slots = lock(&device.slots);
+        let mut slots = device.slots.lock();
         let slot = slots.iter().position(|taken| !taken).unwrap_or_else(|| {
             slots.push(false);
             slots.len() - 1
@@ -61,7 +62,7 @@ impl ClQueue {
 
     /// An event with a time, which comes after `marker` and before later work.
     fn stamp(&self, marker: &EventHandle) -> Result<EventHandle> {
-        let mut clock = lock(&self.clock);
+        let mut clock = self.clock.lock();
         let (queue, word) = match &mut *clock {
             Some(clock) => clock,
             empty => empty.insert((
@@ -98,7 +99,7 @@ impl ClQueue {
         queue: Target<'_>,
         run: impl FnOnce(&mut Transfers<'_>) -> Result<()>,
     ) -> Result<()> {
-        let kept = &mut *lock(&self.scratch);
+        let kept = &mut *self.scratch.lock();
         // Commands that may overlap cannot share a scratch buffer.
         let scratch = if self.chains.is_some() { &mut None } else { kept };
         run(&mut Transfers { device: &self.device, queue, scratch })
@@ -133,7 +134,7 @@ impl ClQueue {
     pub(super) fn wait_for(&self, event: &EventHandle) -> Result<()> {
         match &self.chains {
             None => event.hold_back(&self.handle),
-            Some(chains) => lock(chains).wait_for(&self.handle, event),
+            Some(chains) => chains.lock().wait_for(&self.handle, event),
         }
     }
 
@@ -141,7 +142,7 @@ impl ClQueue {
     pub(super) fn alone<R>(&self, run: impl FnOnce() -> Result<R>) -> Result<R> {
         match &self.chains {
             None => run(),
-            Some(chains) => lock(chains).alone(&self.handle, run),
+            Some(chains) => chains.lock().alone(&self.handle, run),
         }
     }
 }
@@ -152,7 +153,7 @@ impl Queue for ClQueue {
         let send = |target: Target<'_>| unsafe { self.send(target, command) };
         match &self.chains {
             None => send(Target::in_order(self.handle.raw())),
-            Some(chains) => lock(chains).add(&self.handle, command, send),
+            Some(chains) => chains.lock().add(&self.handle, command, send),
         }
     }
 
@@ -192,6 +193,6 @@ impl Queue for ClQueue {
 
 impl Drop for ClQueue {
     fn drop(&mut self) {
-        lock(&self.device.slots)[self.slot] = false;
+        self.device.slots.lock()[self.slot] = false;
     }
 }

@@ -1,8 +1,7 @@
 //! The barrier between the blocks of a cooperative launch. A block that has ended counts as there.
 
-use std::sync::Mutex;
-
-use crate::workers::progress::{Progress, lock};
+use crate::sync::Mutex;
+use crate::workers::progress::Progress;
 
 pub(super) struct GridBarrier {
     blocks: Mutex<Blocks>,
@@ -32,7 +31,7 @@ impl GridBarrier {
     }
 
     fn change(&self, change: impl FnOnce(&mut Blocks)) {
-        let mut blocks = lock(&self.blocks);
+        let mut blocks = self.blocks.lock();
         change(&mut blocks);
         if blocks.waiting == blocks.live {
             blocks.waiting = 0;

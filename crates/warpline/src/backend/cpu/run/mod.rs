@@ -9,7 +9,7 @@ mod stacks;
 mod worker;
 
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
@@ -17,6 +17,7 @@ use self::grid_barrier::GridBarrier;
 use super::check::Checker;
 use super::program::Function;
 use crate::error::{Error, Result, error};
+use crate::sync::Mutex;
 use crate::workers;
 
 /// The sizes of a launch.
@@ -88,7 +89,7 @@ pub(super) unsafe fn launch(
     // SAFETY: the caller's promise, and the checker's copies stand in for the views.
     unsafe { run(function, shape, &arguments, values, Some(&checker)) }?;
     // SAFETY: the views are still valid.
-    unsafe { crate::workers::progress::lock(&checker).write_back() };
+    unsafe { checker.lock().write_back() };
     Ok(())
 }
 

@@ -1,14 +1,13 @@
 //! The stacks of a block's fibers. Mapping and guarding them is slow, so they are kept for reuse.
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::backend::cpu::abi::Fiber;
 use crate::backend::cpu::host;
 use crate::backend::cpu::pages::{Pages, Usage};
 use crate::error::Result;
-use crate::workers::progress::lock;
+use crate::sync::Mutex;
 
 /// CUDA's limit on a thread's local memory, and room for calls into the runtime.
 const STACK_BYTES: usize = (512 + 64) << 10;
@@ -35,7 +34,7 @@ fn stride() -> usize {
 
 impl Stacks {
     pub fn take(count: usize) -> Result<Self> {
-        let mut idle = lock(&IDLE);
+        let mut idle = IDLE.lock();
         if let Some(index) = idle.iter().rposition(|stacks| stacks.fibers.len() >= count) {
             return Ok(idle.remove(index));
         }
@@ -51,7 +50,7 @@ impl Stacks {
     }
 
     pub fn give_back(self) {
-        lock(&IDLE).push(self);
+        IDLE.lock().push(self);
     }
 
     pub fn range(&self) -> Range<usize> {

@@ -17,7 +17,7 @@ use crate::backend::cpu::check::{Actor, BlockOrder, Checker, Fault};
 use crate::backend::cpu::pages::{Pages, Usage};
 use crate::backend::cpu::program::string;
 use crate::error::Result;
-use crate::workers::progress::lock;
+use crate::sync::Mutex;
 
 /// Keeps other memory away from both ends of dynamic shared memory.
 const MARGIN_BYTES: usize = 64 << 10;
@@ -81,7 +81,7 @@ unsafe fn try_work(
         fibers: stacks.prepare(size, kernel.start as usize),
         scheduler: Scheduler::default(),
         block_rank: 0,
-        checker: launch.checker.map(lock),
+        checker: launch.checker.map(Mutex::lock),
         order: BlockOrder::default(),
     };
     if let Some(checker) = &mut worker.checker {
@@ -229,7 +229,7 @@ impl Worker<'_, '_> {
                 std::thread::yield_now();
             }
             let meetings = wait(self.launch);
-            self.checker = self.launch.checker.map(lock);
+            self.checker = self.launch.checker.map(Mutex::lock);
             if let Some(checker) = &mut self.checker {
                 checker.order.grid_met(meetings);
             }
