@@ -67,13 +67,20 @@ pub(crate) fn check_float<T: Float>(device: &Device) -> Result<()> {
 pub(crate) struct KernelFile {
     name: &'static str,
     text: &'static str,
+    header: Option<(&'static str, &'static str)>,
     modules: Cache<(Target, &'static str), Module>,
     kernels: Cache<(Target, &'static str, &'static str), Kernel>,
 }
 
 impl KernelFile {
     pub const fn new(name: &'static str, text: &'static str) -> Self {
-        Self { name, text, modules: Cache::new(), kernels: Cache::new() }
+        Self { name, text, header: None, modules: Cache::new(), kernels: Cache::new() }
+    }
+
+    /// Lets it include one more header, of this name and text.
+    pub const fn with_header(mut self, header: (&'static str, &'static str)) -> Self {
+        self.header = Some(header);
+        self
     }
 
     pub fn kernel<T: Float>(&self, device: &Device, name: &'static str) -> Result<Kernel> {
@@ -85,7 +92,8 @@ impl KernelFile {
                     .with_header("common.h", include_str!("common.h"))
                     .with_define("real", T::C_NAME)
                     .with_define("REAL_BYTES", size_of::<T>());
-                device.compile(source)
+                let header = self.header.into_iter();
+                device.compile(header.fold(source, |all, (name, text)| all.with_header(name, text)))
             })?;
             module.kernel(name)
         })

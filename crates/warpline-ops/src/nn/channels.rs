@@ -1,6 +1,6 @@
 //! A tensor seen as channels, and sums over each of them.
 
-use warpline::{DeviceBuffer, DeviceSliceMut, DeviceView, DeviceViewMut, Kernel, Result, Stream};
+use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Kernel, Result, Stream};
 
 use super::{Layout, thread_each};
 use crate::Float;

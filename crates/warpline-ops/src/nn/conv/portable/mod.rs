@@ -1,0 +1,102 @@
+//! Convolution on every device. No size in the [`Geometry`] is 0, each view has the length that it
+//! implies, and the device has the float type.
+//!
+//! The convolution and both gradients are matrix products whose first factor is read straight from
+//! the images: see [`Contraction`]. One kernel for the CPU device and one for tiles run all three.
+
+mod contraction;
+mod cpu;
+mod tiled;
+
+use contraction::Contraction;
+use warpline::{DeviceId, DeviceView, DeviceViewMut, KernelParameters, Result, Stream};
+
+use super::{Finish, Geometry};
+use crate::Float;
+use crate::nn::Activation;
+
+/// The header that gives kernels a [`Contraction`].
+const HEADER: (&str, &str) = ("contraction.h", include_str!("contraction.h"));
+
+pub(super) fn forward<T: Float>(
+    stream: &Stream,
+    geometry: &Geometry,
+    x: DeviceView<'_, T>,
+    weight: DeviceView<'_, T>,
+    finish: Finish<'_, T>,
+    y: DeviceViewMut<'_, T>,
+) -> Result<()> {
+    let operands = Operands { a: x, b: weight, finish, c: y };
+    // SAFETY: the views have the geometry's lengths.
+    unsafe { run(stream, &[Contraction::forward(geometry)], operands) }
+}
+
+pub(super) fn backward_input<T: Float>(
+    stream: &Stream,
+    geometry: &Geometry,
+    weight: DeviceView<'_, T>,
+    dy: DeviceView<'_, T>,
+    dx: DeviceViewMut<'_, T>,
+) -> Result<()> {
+    // SAFETY: the views have the geometry's lengths.
+    unsafe { run(stream, &Contraction::backward_input(geometry), Operands::plain(dy, weight, dx)) }
+}
+
+pub(super) fn backward_weight<T: Float>(
+    stream: &Stream,
+    geometry: &Geometry,
+    x: DeviceView<'_, T>,
+    dy: DeviceView<'_, T>,
+    dweight: DeviceViewMut<'_, T>,
+) -> Result<()> {
+    // SAFETY: the views have the geometry's lengths.
+    unsafe {
+        run(stream, &[Contraction::backward_weight(geometry)], Operands::plain(x, dy, dweight))
+    }
+}
+
+/// The tensors of a [`Contraction`].
+struct Operands<'a, T: Float> {
+    a: DeviceView<'a, T>,
+    b: DeviceView<'a, T>,
+    finish: Finish<'a, T>,
+    c: DeviceViewMut<'a, T>,
+}
+
+impl<'a, T: Float> Operands<'a, T> {
+    fn plain(a: DeviceView<'a, T>, b: DeviceView<'a, T>, c: DeviceViewMut<'a, T>) -> Self {
+        Self { a, b, finish: Finish { bias: None, residual: None, activation: None }, c }
+    }
+
+    /// Sets `c` to 0 unless the contractions write all of it. This comes after every refusal.
+    fn clear_rest(&mut self, stream: &Stream, contractions: &[Contraction]) -> Result<()> {
+        if contractions.iter().map(Contraction::outputs).sum::<usize>() == self.c.len() {
+            return Ok(());
+        }
+        stream.fill(&mut self.c, T::ZERO)
+    }
+
+    /// What the header's `OPERANDS` declares.
+    fn parameters(&mut self, contraction: &Contraction) -> impl KernelParameters {
+        let Finish { bias, residual, activation } = self.finish;
+        let activation: i32 = match activation {
+            None => 0,
+            Some(Activation::Relu) => 1,
+            Some(Activation::Sigmoid) => 2,
+            Some(Activation::Tanh) => 3,
+        };
+        (contraction.to_words(), self.a, self.b, bias, residual, activation, &mut self.c)
+    }
+}
+
+/// # Safety
+/// The contractions reach only elements of the operands, and no element of `c` twice.
+unsafe fn run<T: Float>(
+    stream: &Stream,
+    contractions: &[Contraction],
+    operands: Operands<'_, T>,
+) -> Result<()> {
+    let run = if stream.device().id() == DeviceId::Cpu { cpu::run } else { tiled::run };
+    // SAFETY: the caller's promise.
+    unsafe { run(stream, contractions, operands) }
+}
