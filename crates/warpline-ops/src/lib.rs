@@ -26,3 +26,4 @@ pub use precision::Precision;
 pub use tensor::{
     DType, HasDType, SharedTensor, Tensor, TensorMut, TensorView, TensorViewMut, UntypedTensor,
 };
+pub use vendor::libraries;

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use warpline::{DeviceView, DeviceViewMut, Element, Result, Stream};
 
-use super::{Product, Strides};
+use super::{Gemv, Product, Strides};
 use crate::vendor::cublas::sys::{
     cublasComputeType_t as Compute, cublasGemmAlgo_t, cublasOperation_t, cudaDataType,
 };
@@ -69,6 +69,41 @@ pub(super) unsafe fn multiply_as<T: Element>(
                 batches, compute, cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
             ));
             outcome
+        })
+    })
+}
+
+/// `None` without cuBLAS.
+///
+/// # Safety
+/// The views are those of a checked [`gbmv`](super::gbmv), and none is empty.
+pub(super) unsafe fn multiply_band<T: Float>(
+    stream: &Stream,
+    options: &Gemv,
+    band: [usize; 2],
+    (a, x, y): (DeviceView<'_, T>, DeviceView<'_, T>, DeviceViewMut<'_, T>),
+) -> Option<Result<()>> {
+    let library = cublas::for_device(stream.device())?;
+    let lengths = if options.transpose { [x.len(), y.len()] } else { [y.len(), x.len()] };
+    let ([rows, columns], [below, above]) = (lengths.map(|n| n as i64), band.map(|n| n as i64));
+    let (operation, width) = (operation(!options.transpose), below + 1 + above);
+    // SAFETY: the band and the vectors lie within the views, and a `Float` is the type of its size.
+    Some(unsafe {
+        library.submit(stream, (a, x, y), |handle, [a, x, y]| {
+            #[rustfmt::skip]
+            macro_rules! gbmv {
+                ($name:ident, $real:ty) => {
+                    call!(library, $name(
+                        handle, operation, columns, rows, above, below,
+                        &(options.alpha as $real), a.cast(), width, x.cast(), 1,
+                        &(options.beta as $real), y.cast(), 1,
+                    ))
+                };
+            }
+            match size_of::<T>() {
+                4 => gbmv!(cublasSgbmv_v2_64, f32),
+                _ => gbmv!(cublasDgbmv_v2_64, f64),
+            }
         })
     })
 }

@@ -1,9 +1,31 @@
 //! Basic linear algebra, on row-major tensors.
+//!
+//! Matrix products run on cuBLAS, CLBlast or the host's vector units. Where a library is missing,
+//! portable kernels give the same answer more slowly.
 
 mod cuda;
+mod gemm;
+mod gemv;
 mod host;
+#[cfg(feature = "half")]
+mod narrow;
 mod opencl;
 mod portable;
 mod product;
 
+pub use gemm::{Gemm, GemmElement, gemm};
+pub use gemv::{Gemv, gbmv, gemv};
 pub(crate) use product::{Product, Strides};
+use warpline::{DeviceViewMut, Element, Result, Stream};
+
+use crate::TensorViewMut;
+
+/// Lends an output to which `beta` times its old values is added. With 0 it need not have any.
+fn accumulate<T: Element>(
+    stream: &Stream,
+    output: &mut TensorViewMut<'_, T>,
+    beta: f64,
+    write: impl FnOnce(DeviceViewMut<'_, T>) -> Result<()>,
+) -> Result<()> {
+    if beta == 0.0 { output.overwrite(stream, write) } else { output.update(stream, write) }
+}

@@ -142,7 +142,8 @@ impl Product {
     }
 
     /// The same product in the form that the other files take: `c` is not transposed, `k` is 0
-    /// where `alpha` is, and a stride that is never stepped is small.
+    /// where `alpha` is, a batch that can be one tall product is one, and a stride that is never
+    /// stepped is small.
     pub(super) fn normalised<T: Float, V>(&self, a: V, b: V) -> (Self, V, V) {
         let mut product = *self;
         let (a, b) = if self.c.transposed {
@@ -154,6 +155,10 @@ impl Product {
         };
         if T::from_f64(self.alpha) == T::ZERO || self.k == 0 {
             (product.alpha, product.k) = (0.0, 0);
+        }
+        let follows = |s: Strides| !s.transposed && product.m.checked_mul(s.lead) == Some(s.batch);
+        if product.b.batch == 0 && follows(product.a) && follows(product.c) {
+            (product.m, product.batches) = (product.m * product.batches, 1);
         }
         let Self { m, n, k, batches, .. } = product;
         let all = [(&mut product.a, m, k), (&mut product.b, k, n), (&mut product.c, m, n)];

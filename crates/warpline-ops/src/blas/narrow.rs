@@ -1,0 +1,82 @@
+//! Products of `f16` and `bf16`. Without cuBLAS they go through `f32` copies.
+
+use half::{bf16, f16};
+use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Element, Grid, Kernel, Result, Stream};
+
+use super::gemm::{Multiply, checked};
+use super::product::or_else;
+use super::{Gemm, Product, cuda};
+use crate::cache::KernelFile;
+use crate::vendor::cublas::sys::cudaDataType;
+use crate::{Precision, TensorView, TensorViewMut};
+
+static KERNELS: KernelFile = KernelFile::new("narrow.cu", include_str!("narrow.cu"));
+
+macro_rules! narrow {
+    ($($type:ident: $data:ident),*) => {$(
+        impl Multiply for $type {
+            fn gemm(
+                stream: &Stream,
+                options: &Gemm,
+                a: TensorView<'_, Self>,
+                b: TensorView<'_, Self>,
+                c: TensorViewMut<'_, Self>,
+            ) -> Result<()> {
+                checked(stream, options, (a, b, c), |product, a, b, c| {
+                    let views = (a.cast()?, b.cast()?, c.into_cast()?);
+                    multiply(stream, product, cudaDataType::$data, views)
+                })
+            }
+        }
+    )*};
+}
+
+narrow!(f16: CUDA_R_16F, bf16: CUDA_R_16BF);
+
+/// The product fills all of `c`, whose bits are of the type `data`.
+fn multiply(
+    stream: &Stream,
+    product: &Product,
+    data: cudaDataType,
+    (a, b, mut c): (DeviceView<'_, u16>, DeviceView<'_, u16>, DeviceViewMut<'_, u16>),
+) -> Result<()> {
+    if product.spans([a.len(), b.len(), c.len()])?[2] == 0 {
+        return Ok(());
+    }
+    let (product, a, b) = product.normalised::<f32, _>(a, b);
+    let by_library = match product.k {
+        0 => None,
+        // SAFETY: the product was checked against the views, and both types have 16 bits.
+        _ => unsafe { cuda::multiply_as(stream, &product, data, (a, b, c.as_view_mut())) },
+    };
+    or_else(by_library, || {
+        let kernel = |name| KERNELS.kernel::<f32>(stream.device(), name);
+        let (widen, narrow) = (kernel("widen")?, kernel("narrow")?);
+        let is_bf16 = data == cudaDataType::CUDA_R_16BF;
+        let widened = |bits: DeviceView<'_, u16>| -> Result<DeviceBuffer<f32>> {
+            let mut wide = stream.alloc(bits.len())?;
+            convert(stream, &widen, is_bf16, bits, wide.as_view_mut())?;
+            Ok(wide)
+        };
+        let (a, b) = (widened(a)?, widened(b)?);
+        let mut sums =
+            if product.beta == 0.0 { stream.alloc(c.len()) } else { widened(c.as_view()) }?;
+        let product = Product { precision: Precision::Full, ..product };
+        product.run(stream, a.as_view(), b.as_view(), sums.as_view_mut())?;
+        convert(stream, &narrow, is_bf16, sums.as_view(), c)
+    })
+}
+
+/// Runs one of this file's kernels.
+fn convert<A: Element, B: Element>(
+    stream: &Stream,
+    kernel: &Kernel,
+    is_bf16: bool,
+    from: DeviceView<'_, A>,
+    to: DeviceViewMut<'_, B>,
+) -> Result<()> {
+    let len = from.len().min(to.len());
+    let grid = Grid::covering(len.min(1 << 28)).with_block_size(256);
+    // SAFETY: each element below `len` belongs to one thread.
+    unsafe { stream.launch(kernel, grid, (len, u32::from(is_bf16), from, to)) }
+}

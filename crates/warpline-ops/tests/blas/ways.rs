@@ -1,0 +1,63 @@
+//! The ways in which a product can be computed: by a library, or by the portable kernels.
+
+use warpline::{Device, ErrorKind, Result, Stream};
+
+use crate::support::*;
+
+const VARIABLES: [&str; 2] = ["WARPLINE_CUBLAS_LIBRARY", "WARPLINE_CLBLAST_LIBRARY"];
+
+/// Submits work directly, or through a graph. Off CUDA, a graph holds the portable kernels.
+pub struct Way {
+    pub stream: Stream,
+    recorded: bool,
+}
+
+impl Way {
+    pub fn direct(device: &Device) -> Result<Self> {
+        Ok(Self { stream: device.new_stream()?, recorded: false })
+    }
+
+    pub fn recorded(device: &Device) -> Result<Self> {
+        Ok(Self { stream: device.new_stream()?, recorded: true })
+    }
+
+    /// Both, less CLBlast: it takes seconds to compile each of its kernels.
+    pub fn quick(device: &Device) -> Result<Vec<Self>> {
+        let direct = !is_opencl(device) || !has_library(device);
+        direct.then(|| Self::direct(device)).into_iter().chain([Self::recorded(device)]).collect()
+    }
+
+    pub fn run(&self, work: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
+        match self.recorded {
+            true => self.stream.replay(&self.stream.record(work)?),
+            false => work(&self.stream),
+        }
+    }
+}
+
+/// Whether the BLAS of the device's API is installed.
+pub fn has_library(device: &Device) -> bool {
+    let name = if is_cuda(device) { "cuBLAS" } else { "CLBlast" };
+    warpline_ops::libraries().iter().any(|found| found.name() == name && found.path().is_ok())
+}
+
+/// Runs `test` on CUDA and OpenCL devices, in a process where each library is `file`.
+pub fn with_libraries_replaced(file: &str, test: impl Fn(&Device) -> Result<()>) {
+    if is_child() {
+        let wanted = |device: &Device| is_cuda(device) || is_opencl(device);
+        return on_devices("CUDA or OpenCL", wanted, test);
+    }
+    assert_child_passes(child(&test).envs(VARIABLES.map(|variable| (variable, file))));
+}
+
+#[test]
+fn a_missing_library_is_listed_with_the_way_to_name_it() {
+    with_libraries_replaced("/no/such/library", |_| {
+        for (name, variable) in ["cuBLAS", "CLBlast"].into_iter().zip(VARIABLES) {
+            let listed = warpline_ops::libraries();
+            let library = listed.iter().find(|library| library.name() == name).unwrap();
+            refused(library.path(), ErrorKind::Unavailable, &[variable, "/no/such/library"]);
+        }
+        Ok(())
+    });
+}
