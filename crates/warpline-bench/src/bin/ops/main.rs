@@ -4,6 +4,7 @@
 //! A group of rows is two files: `NAME.rs` has our side, and `NAME.py` the peers'.
 
 mod bench;
+mod blas;
 mod fused;
 mod peer;
 
@@ -34,6 +35,7 @@ macro_rules! groups {
 
 groups! {
     fused,
+    blas,
 }
 
 fn usage() -> String {
