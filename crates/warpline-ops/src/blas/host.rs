@@ -78,15 +78,15 @@ unsafe fn multiply_one<T: Float>(
         [product.a, product.b, product.c].map(|strides| strides.steps().map(|step| step as isize));
     // The kernels want the result's columns contiguous, so they get the transposed product. They
     // take the step between columns first, and `beta` before `alpha`.
+    #[rustfmt::skip]
     macro_rules! call {
         ($function:expr, $real:ty) => {{
             let (alpha, beta) = (alpha as $real, beta as $real);
             let (a, b, c) = (a.cast(), b.cast(), c.cast());
-            #[rustfmt::skip]
             $function(
                 n, m, k, c, c_row, 1, beta != 0.0, b, b_row, b_column, a, a_row, a_column,
                 beta, alpha, false, false, false, parallelism,
-                                            );
+            );
         }};
     }
     // SAFETY: the caller's promise, and a `Float` is the type of its size.

@@ -75,10 +75,12 @@ fn gemv(bench: &Bench, report: &mut Report, transpose: bool) -> Result<()> {
 
 fn lstm(bench: &Bench, report: &mut Report, training: bool) -> Result<()> {
     let (steps, batch, size, layers) = (if bench.is_cuda() { 100 } else { 10 }, 64, 512, 2);
-    let (options, shape) = (Rnn::new(RnnCell::Lstm, size).with_layers(layers), [steps, batch, size]);
+    let (options, shape) =
+        (Rnn::new(RnnCell::Lstm, size).with_layers(layers), [steps, batch, size]);
     let [len] = options.weight_shape(size)?;
     // About as large as PyTorch's initial weights.
-    let (weight, mut dweight) = (bench.random(len, |value| value / 22.0)?, bench.stream.alloc(len)?);
+    let (weight, mut dweight) =
+        (bench.random(len, |value| value / 22.0)?, bench.stream.alloc(len)?);
     let x = bench.random(steps * batch * size, f32::from)?;
     let x = TensorView::new(x.as_view(), shape)?;
     let (mut y, mut dx) = (SharedTensor::new(shape)?, SharedTensor::new(shape)?);
