@@ -170,6 +170,11 @@ impl Contraction {
         self.groups.size * self.row_count() * self.columns.size
     }
 
+    /// Makes columns of groups that have one column each. A step along those moves in `a` too.
+    pub fn with_groups_as_columns(self) -> Self {
+        Self { columns: self.groups, groups: Index::new(1, [0; 3]), ..self }
+    }
+
     /// The header's struct.
     pub fn to_words(self) -> [u64; 56] {
         let indices = self.rows.into_iter().chain(self.terms);

@@ -202,6 +202,37 @@ APART void add_stretch(Scratch& scratch, const Contraction& p, const real* a, Pl
     flush(scratch, copied, scratch.in_order, columns, ahead);
 }
 
+// The same where each column has its own elements of `a`, as in a depthwise convolution.
+APART void add_stretch_by_lanes(Scratch& scratch, const Contraction& p, const real* a, Place first,
+                                int rows, int columns) {
+    const Stretch& stretch = scratch.stretch;
+    const uint64_t step = p.columns.a;
+    const uint32_t height = p.height, width = p.width;
+    for (int column = 0; column < columns; column += PANEL) {
+        const int lanes = min(PANEL, columns - column);
+        for (int row = 0; row < rows; row++) {
+            const Place& place = scratch.rows[row];
+            const uint32_t h = place.h + first.h, w = place.w + first.w;
+            const uint64_t at = place.a + first.a + column * step;
+            Vector left = {}, right = {};
+            for (int term = 0; term < stretch.count; term++) {
+                if (h + stretch.h[term] >= height || w + stretch.w[term] >= width) continue;
+                const real* from = a + (at + stretch.a[term]);
+                real gathered[PANEL];
+                if (step != 1 || lanes < PANEL) {
+                    for (int i = 0; i < PANEL; i++) gathered[i] = from[min(i, lanes - 1) * step];
+                    from = gathered;
+                }
+                const Vector* factors = scratch.packed[column / PANEL][term];
+                left += *(const LooseVector*)from * factors[0];
+                right += *(const LooseVector*)(from + LANES) * factors[1];
+            }
+            Vector* to = (Vector*)&scratch.sums[row][column];
+            to[0] += left, to[1] += right;
+        }
+    }
+}
+
 APART void sum_terms(Scratch& scratch, const Contraction& p, const real* a, const real* b, int rows,
                      int columns) {
     // A stretch within a run of the last index stays on one pixel, and is like the others.
@@ -224,7 +255,8 @@ APART void sum_terms(Scratch& scratch, const Contraction& p, const real* a, cons
 
         Ahead ahead = {(uintptr_t)b + walk.at.b * REAL_BYTES, p.columns.b * REAL_BYTES, 0};
         if (done < terms && scratch.stretch.is_contiguous_in_b) ahead.lines = count * REAL_BYTES / 64;
-        add_stretch(scratch, p, a, first, rows, columns, ahead);
+        if (p.columns.a == 0) add_stretch(scratch, p, a, first, rows, columns, ahead);
+        else add_stretch_by_lanes(scratch, p, a, first, rows, columns);
     }
 }
 

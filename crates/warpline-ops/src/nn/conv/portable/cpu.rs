@@ -28,6 +28,9 @@ pub(super) unsafe fn run<T: Float>(
     let kernel = KERNELS.kernel::<T>(stream.device(), "contract")?;
     operands.clear_rest(stream, contractions)?;
     for mut contraction in contractions.iter().copied() {
+        if contraction.columns.size == 1 && contraction.groups.size > 1 {
+            contraction = contraction.with_groups_as_columns();
+        }
         // The kernel copies no padding when a long run of terms stays on one pixel.
         if contraction.terms[0].stays_on_its_pixel() && contraction.terms[0].size >= MIN_RUN {
             contraction.terms.rotate_left(1);

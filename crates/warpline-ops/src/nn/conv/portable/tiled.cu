@@ -1,11 +1,14 @@
-// Contractions on a GPU. The terms may be split into parts of `share`. Then each part's sums go to
-// `partial`, which is `[parts, groups, rows, columns]`, and `add_parts` ends the work.
+// Contractions on CUDA and OpenCL.
+//
+// The terms may be split into parts of `share`. Then each part's sums go to `partial`,
+// which is `[parts, groups, rows, columns]`, and `add_parts` ends the work.
 #include "contraction.h"
 
 #define THREADS 256
 #define TILE 64   // rows and columns of a block
 #define OWN 4     // rows and columns of a thread
 #define DEPTH 16  // terms in shared memory at once
+#define STRIP 8   // columns of a thread that works alone
 #define LOADS (TILE * DEPTH / THREADS)
 #define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < count; i++)
 
@@ -81,7 +84,7 @@ __global__ void __launch_bounds__(THREADS, 2)
         a_loaded[load] = inside ? a[row.at + step.at] : 0;                                     \
         line = LINE(b_by_terms, load), term = (first) + TERM(b_by_terms, load);                \
         uint64_t at = first_b + line * p.columns.b + terms_b[term];                            \
-        b_loaded[load] = (line < columns) & (term < terms) ? b[at] : 0;                        \
+        b_loaded[load] = ((line < columns) & (term < terms)) ? b[at] : 0;                      \
     }
 
     real sums[OWN][OWN] = {{0}};
@@ -120,26 +123,46 @@ __global__ void __launch_bounds__(THREADS, 2)
     }
 }
 
-// A thread computes one sum. This suits groups with too few columns to fill a tile.
-__global__ void contract_each(OPERANDS, __global real* partial, size_t share) {
-    const size_t rows = COUNT(p.rows), channels = p.groups.size * p.columns.size;
-    const size_t part = THREAD_INDEX / (rows * channels), rank = THREAD_INDEX % (rows * channels);
+// A thread computes `own` columns of one row by itself.
+__device__ __forceinline__ void contract_alone(int own, OPERANDS, __global real* partial,
+                                               size_t share) {
+    const size_t rows = COUNT(p.rows), group_strips = (p.columns.size + own - 1) / own;
+    const size_t strips = p.groups.size * group_strips;
+    const size_t part = THREAD_INDEX / (rows * strips), rank = THREAD_INDEX % (rows * strips);
     const size_t end = min((part + 1) * share, (size_t)COUNT(p.terms));
     if (part * share >= end) return;
     const bool by_rows = p.groups.a > p.rows[2].a && p.groups.a > p.terms[2].a;
-    const size_t row = by_rows ? rank % rows : rank / channels;
-    const size_t channel = by_rows ? rank / rows : rank % channels;
-    const size_t group = channel / p.columns.size, column = channel % p.columns.size;
+    const size_t row = by_rows ? rank % rows : rank / strips;
+    const size_t strip = by_rows ? rank / rows : rank % strips;
+    const size_t group = strip / group_strips, first = strip % group_strips * own;
 
-    Place start = WALK(START_OF(p, group), p.rows, row).at;
-    start.b += column * p.columns.b;
+    const Place start = WALK(START_OF(p, group), p.rows, row).at;
+    // Columns past the last repeat it.
+    uint64_t columns_b[STRIP];
+    UNROLLED(i, STRIP) columns_b[i] = min(first + i, (size_t)(p.columns.size - 1)) * p.columns.b;
     Walk term = WALK(start, p.terms, part * share);
-    real sum = 0;
-    for (size_t left = end - part * share; left > 0; left--) {
-        if (term.at.h < p.height && term.at.w < p.width) sum += a[term.at.a] * b[term.at.b];
-        ADVANCE(term, p.terms);
+    real sums[STRIP] = {0};
+    for (size_t done = part * share; done < end;) {
+        real recent[STRIP] = {0};
+        for (size_t stop = min(done + THREADS, end); done < stop; done++, ADVANCE(term, p.terms)) {
+            if (term.at.h >= (uint32_t)p.height || term.at.w >= (uint32_t)p.width) continue;
+            const real value = a[term.at.a];
+            UNROLLED(i, STRIP) if (i < own) recent[i] += value * b[term.at.b + columns_b[i]];
+        }
+        UNROLLED(i, STRIP) sums[i] += recent[i];
     }
-    STORE(sum, part, group, row, start.c, column)
+#pragma unroll 1
+    for (int i = 0; i < own && first + i < p.columns.size; i++) {
+        STORE(sums[i], part, group, row, start.c, first + i)
+    }
+}
+
+__global__ void contract_each(OPERANDS, __global real* partial, size_t share) {
+    contract_alone(1, p, a, b, bias, residual, activation, c, partial, share);
+}
+
+__global__ void contract_strips(OPERANDS, __global real* partial, size_t share) {
+    contract_alone(STRIP, p, a, b, bias, residual, activation, c, partial, share);
 }
 
 __global__ void add_parts(OPERANDS, __global const real* partial, size_t parts) {

@@ -10,13 +10,11 @@ use crate::nn::thread_each;
 static KERNELS: KernelFile =
     KernelFile::new("tiled.cu", include_str!("tiled.cu")).with_header(HEADER);
 
-/// The kernel's `THREADS`, `TILE` and `DEPTH`.
+/// The kernels have these too.
 const THREADS: usize = 256;
 const TILE: usize = 64;
 const DEPTH: usize = 16;
-
-/// With fewer columns, a tile wastes more than it gains.
-const MIN_TILED_COLUMNS: usize = 5;
+const STRIP: usize = 8;
 
 /// Terms are split until each compute unit has this many threads, which bounds the workspace.
 const BUSY_THREADS: usize = 1024;
@@ -34,28 +32,34 @@ struct Plan {
 
 impl Plan {
     fn new<T: Float>(device: &Device, contraction: &Contraction) -> Result<Self> {
+        // Oclgrind counts as a GPU too.
+        let is_gpu = device.summary().kind != DeviceKind::Cpu;
         let (columns, terms) = (contraction.columns.size, contraction.term_count());
+        let (groups, rows) = (contraction.groups.size, contraction.row_count());
         let tiles = KERNELS.kernel::<T>(device, "contract_tiles")?;
-        let tiled = columns >= MIN_TILED_COLUMNS && tiles.max_block_threads() >= THREADS;
-        let strips = contraction.groups.size * contraction.row_count().div_ceil(TILE);
-        let blocks = strips * columns.div_ceil(TILE);
-        let threads = if tiled { blocks.saturating_mul(THREADS) } else { contraction.outputs() };
+        // Shared memory and barriers only slow a processor down.
+        let tiled = is_gpu && columns > STRIP && tiles.max_block_threads() >= THREADS;
+        let (kernel, threads) = if tiled {
+            let blocks = groups * rows.div_ceil(TILE) * columns.div_ceil(TILE);
+            (tiles, blocks.saturating_mul(THREADS))
+        } else if columns > 2 {
+            (
+                KERNELS.kernel::<T>(device, "contract_strips")?,
+                groups * rows * columns.div_ceil(STRIP),
+            )
+        } else {
+            (KERNELS.kernel::<T>(device, "contract_each")?, contraction.outputs())
+        };
 
-        let summary = device.summary();
-        let busy = if summary.kind == DeviceKind::Cpu { THREADS } else { BUSY_THREADS };
-        let parts = (summary.compute_units * busy / threads).min(terms / MIN_SHARE);
-        let share = terms.div_ceil(parts.clamp(1, MAX_PARTS)).next_multiple_of(DEPTH);
+        let busy = device.summary().compute_units * if is_gpu { BUSY_THREADS } else { THREADS };
+        let parts = (busy / threads).min(terms / MIN_SHARE).clamp(1, MAX_PARTS);
+        let share = terms.div_ceil(parts).next_multiple_of(DEPTH);
         let parts = terms.div_ceil(share);
-        if tiled {
-            return Ok(Self {
-                kernel: tiles,
-                grid: Grid::blocks(blocks * parts, THREADS),
-                share,
-                parts,
-            });
-        }
-        let kernel = KERNELS.kernel::<T>(device, "contract_each")?;
-        Ok(Self { grid: thread_each(&kernel, threads * parts), kernel, share, parts })
+        let grid = match tiled {
+            true => Grid::covering(threads * parts).with_block_size(THREADS),
+            false => thread_each(&kernel, threads * parts),
+        };
+        Ok(Self { kernel, grid, share, parts })
     }
 }
 
