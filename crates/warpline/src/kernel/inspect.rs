@@ -3,14 +3,14 @@
 use super::includes::Includes;
 use crate::backend::{self, Entry};
 use crate::error::Result;
-use crate::{Device, Language, Signature, Source};
+use crate::{Device, DeviceId, Language, Signature, Source};
 
 impl Source {
     /// The signatures of its kernels. No GPU is needed, and none of its code runs.
     ///
     /// | Language | Needs |
     /// |---|---|
-    /// | CUDA C++, portable | NVRTC or a C++ compiler; it is compiled for compute capability 9.0 |
+    /// | CUDA C++, portable | NVRTC, which compiles for capability 9.0, or else a C++ compiler |
     /// | PTX, cubin, fatbin, SPIR-V | nothing, or NVRTC for [declarations](Self::with_declarations) |
     /// | OpenCL C | any OpenCL device |
     ///
@@ -33,10 +33,7 @@ impl Source {
 
     fn signatures_from_a_device(&self) -> Result<Vec<Signature>> {
         // `WARPLINE_DEVICE` may name a device of another API.
-        let device = Device::best_for(self).or_else(|error| {
-            let mut ids = Device::list().into_iter().map(|summary| summary.id);
-            ids.find(|id| matches!(id, crate::DeviceId::OpenCl(_))).map_or(Err(error), Device::open)
-        })?;
+        let device = Device::best_for(self).or_else(|_| Device::open(DeviceId::OpenCl(0)))?;
         Ok(device.compile(self.clone())?.signatures().cloned().collect())
     }
 }

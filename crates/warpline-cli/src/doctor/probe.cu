@@ -1,0 +1,1 @@
+__global__ void square(__global int* x) { x[threadIdx.x] *= x[threadIdx.x]; }

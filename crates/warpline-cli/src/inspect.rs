@@ -1,0 +1,55 @@
+//! `warpline inspect`.
+
+use serde_json::{Value, json};
+use warpline::{Language, Parameter, ParameterKind, Signature, TypeLayout};
+
+use crate::failure::Result;
+use crate::options::Inspect;
+use crate::print::{self, note, out};
+use crate::run::number;
+
+pub fn inspect(options: &Inspect) -> Result<()> {
+    let source = options.file.source(&options.instances)?;
+    let mut signatures = source.signatures()?;
+    // Compilers list kernels in orders of their own.
+    signatures.sort_by_cached_key(Signature::to_string);
+    if signatures.is_empty() {
+        let advice = match source.language() {
+            Language::Cuda => ". A template needs its arguments: `--kernel 'name<float, 4>'`",
+            _ => "",
+        };
+        note!("{} has no kernel{advice}", source.name());
+    }
+    if options.json {
+        return print::json(&signatures.iter().map(kernel).collect::<Vec<_>>());
+    }
+    signatures.iter().try_for_each(|signature| out!("{signature}"))
+}
+
+fn kernel(signature: &Signature) -> Value {
+    let parameters: Vec<Value> = signature.parameters.iter().map(parameter).collect();
+    json!({ "name": signature.name, "signature": signature.to_string(), "parameters": parameters })
+}
+
+fn parameter(parameter: &Parameter) -> Value {
+    let (kind, mut fields) = match parameter.kind {
+        ParameterKind::Value(value) => ("value", layout(value)),
+        ParameterKind::Pointer { pointee, writable, .. } => {
+            ("pointer", json!({ "pointee": pointee.map(layout), "writable": writable }))
+        }
+        ParameterKind::Untyped { size, .. } => ("untyped", json!({ "size": size })),
+        ParameterKind::Image { writable, .. } => ("image", json!({ "writable": writable })),
+        ParameterKind::Local => ("local", json!({})),
+        ParameterKind::Sampler => ("sampler", json!({})),
+        _ => ("unsupported", json!({})),
+    };
+    fields["name"] = json!(parameter.name);
+    fields["type"] = json!(parameter.type_name);
+    fields["kind"] = json!(kind);
+    fields
+}
+
+fn layout(layout: TypeLayout) -> Value {
+    let scalar = number::Type::of(&layout).map(|number| number.to_string());
+    json!({ "size": layout.size, "align": layout.align, "scalar": scalar, "lanes": layout.lanes })
+}

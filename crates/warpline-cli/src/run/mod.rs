@@ -1,0 +1,154 @@
+//! `warpline run`. What is cheap to check comes first, and files are written last.
+
+mod bind;
+#[cfg(unix)]
+mod crash;
+mod dtype;
+pub mod number;
+mod outputs;
+pub mod syntax;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warpline::{Device, DeviceBuffer, DeviceId, ErrorKind, Grid, Kernel, Language, Source, Stream};
+use warpline_ops::UntypedTensor;
+
+use self::bind::Bound;
+use self::syntax::Argument;
+use crate::failure::{Failure, Result, reworded, usage};
+use crate::options::Run;
+use crate::print::{count, note, out};
+
+pub fn run(options: &Run) -> Result<()> {
+    let arguments = parse(&options.arguments)?;
+    let source = options.file.source(std::slice::from_ref(&options.kernel))?;
+    outputs::check(arguments.iter().filter_map(|argument| match argument {
+        Argument::Array { save_to, .. } => save_to.as_deref(),
+        _ => None,
+    }))?;
+    let device = choose_device(options, &source)?;
+    let (kernel, stream) = (compile(&device, source, &options.kernel)?, device.new_stream()?);
+    let bound = bind::bind(&stream, kernel.signature(), arguments, options.shared)?;
+    let grid = Grid::blocks(options.grid, options.block);
+    let grid = grid.with_shared_bytes(options.shared.unwrap_or(0));
+    let mut launch = Launch { stream, kernel, grid, bound };
+
+    #[cfg(unix)]
+    crash::report_crashes(&device);
+    let repeats = options.repeat.map_or(0, usize::from);
+    let inputs = if repeats > 0 { launch.copy_inputs()? } else { Vec::new() };
+    launch.time()?;
+    let results = launch.results()?;
+    let mut times = Vec::new();
+    for _ in 0..repeats {
+        launch.restore(&inputs)?;
+        times.push(launch.time()?);
+    }
+    outputs::save(&results)?;
+
+    let checked = if device.is_checked() { ", and the checks found no fault" } else { "" };
+    note!("{} ran on {device}{checked}", launch.kernel.signature().name);
+    for (path, array) in &results {
+        note!("saved {}: {:?} of {}", path.display(), array.shape(), array.dtype());
+    }
+    report(times)
+}
+
+fn parse(arguments: &[OsString]) -> Result<Vec<Argument>> {
+    let parse =
+        |text: &OsString| syntax::parse(text).map_err(|why| usage!("`{}`: {why}", text.display()));
+    arguments.iter().map(parse).collect()
+}
+
+fn choose_device(options: &Run, source: &Source) -> Result<Device> {
+    let language = source.language();
+    match (options.device, options.check) {
+        (_, true) if !matches!(language, Language::Cuda | Language::Portable) => {
+            Err(usage!("--check runs on the CPU device, which takes .cu files, not {language}"))
+        }
+        (None | Some(DeviceId::Cpu), true) => Ok(Device::open(DeviceId::Cpu)?.with_checks(true)?),
+        (Some(id), true) => Err(usage!("--check runs on `cpu`, not on {id}: leave out --device")),
+        (Some(id), false) => Ok(Device::open(id)?),
+        (None, false) => Ok(Device::best_for(source)?),
+    }
+}
+
+fn compile(device: &Device, source: Source, name: &str) -> Result<Kernel> {
+    let module = device.compile(source)?;
+    if !module.log().is_empty() {
+        note!("{}", module.log().trim());
+    }
+    module.kernel(name).map_err(|error| match error.kind() {
+        ErrorKind::NotFound | ErrorKind::InvalidInput => Failure::Usage(reworded(&error)),
+        _ => error.into(),
+    })
+}
+
+struct Launch {
+    stream: Stream,
+    kernel: Kernel,
+    grid: Grid,
+    bound: Vec<Bound>,
+}
+
+impl Launch {
+    /// Runs the kernel to its end, and gives the time that the device took.
+    fn time(&mut self) -> Result<Duration> {
+        let arguments = bind::arguments(&mut self.bound);
+        let start = self.stream.timed_event()?;
+        // SAFETY: the kernel is the user's own program, and this process exists to run it.
+        unsafe { self.stream.launch(&self.kernel, self.grid, arguments) }?;
+        let end = self.stream.timed_event()?;
+        let outcome = self.stream.synchronize();
+        // Kernels print through C's buffer, whose text belongs before ours.
+        // SAFETY: null stands for all of C's streams.
+        #[cfg(unix)]
+        unsafe {
+            libc::fflush(std::ptr::null_mut())
+        };
+        outcome?;
+        Ok(end.elapsed_since(&start)?)
+    }
+
+    fn results(&mut self) -> Result<Vec<(PathBuf, UntypedTensor)>> {
+        let mut results = Vec::new();
+        for array in bind::arrays(&mut self.bound) {
+            if let Some(path) = &array.save_to {
+                let bytes = self.stream.download(&array.buffer)?;
+                results.push((path.clone(), UntypedTensor::new(array.dtype, &array.shape, bytes)?));
+            }
+        }
+        Ok(results)
+    }
+
+    /// Copies each array that the kernel may change.
+    fn copy_inputs(&mut self) -> Result<Vec<DeviceBuffer<u8>>> {
+        let mut copies = Vec::new();
+        for array in bind::arrays(&mut self.bound).filter(|array| array.writable) {
+            let mut copy = self.stream.alloc(array.buffer.len())?;
+            self.stream.copy(&array.buffer, &mut copy)?;
+            copies.push(copy);
+        }
+        Ok(copies)
+    }
+
+    fn restore(&mut self, copies: &[DeviceBuffer<u8>]) -> Result<()> {
+        let arrays = bind::arrays(&mut self.bound).filter(|array| array.writable);
+        Ok(arrays.zip(copies).try_for_each(|(to, from)| self.stream.copy(from, &mut to.buffer))?)
+    }
+}
+
+fn report(mut times: Vec<Duration>) -> Result<()> {
+    times.sort();
+    let (Some(least), Some(most)) = (times.first(), times.last()) else { return Ok(()) };
+    let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2;
+    let runs = count(times.len(), "run", "runs");
+    let [median, least, most] = [&median, least, most].map(|time| match time.as_secs_f64() {
+        seconds @ ..1e-3 => format!("{:.2} µs", seconds * 1e6),
+        seconds @ ..1.0 => format!("{:.3} ms", seconds * 1e3),
+        seconds => format!("{seconds:.3} s"),
+    });
+    out!("median {median} of {runs} ({least} to {most})")
+}

@@ -1,0 +1,11 @@
+//! Runs the built command as a user would.
+
+#[path = "../../../warpline/tests/common/mod.rs"]
+mod common;
+
+mod arguments;
+mod files;
+mod inspect;
+mod machine;
+mod running;
+mod support;
