@@ -27,8 +27,10 @@ pub fn doctor() -> Result<()> {
     out!("warpline {} on {system} {processor}", env!("CARGO_PKG_VERSION"))?;
     show_variables()?;
 
-    out!("\nDrivers and compilers")?;
+    out!("\nDrivers, compilers and libraries")?;
     warpline::libraries().iter().try_for_each(show_library)?;
+    out!("\nOptional libraries, without which warpline-ops is slower")?;
+    warpline_ops::libraries().iter().try_for_each(show_library)?;
 
     out!("\nKernel cache")?;
     match cache::describe() {

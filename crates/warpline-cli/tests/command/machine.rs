@@ -32,7 +32,7 @@ fn the_doctor_finds_the_libraries_and_runs_a_kernel_on_each_device() {
     for device in Device::list() {
         assert!(report.contains(&format!("ok       {device}")), "{report}");
     }
-    for library in warpline::libraries() {
+    for library in [warpline::libraries(), warpline_ops::libraries()].concat() {
         assert!(report.contains(library.name()), "{report}");
         if let Ok(path) = library.path() {
             assert!(path.exists() && report.contains(&format!("found    {library}")), "{report}");
