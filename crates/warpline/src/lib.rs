@@ -31,6 +31,9 @@ mod device;
 mod error;
 mod extent;
 mod fault;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod kernel;
 mod libraries;
 mod list;

@@ -12,11 +12,11 @@
 
 mod array;
 mod command;
-mod cpu;
+pub(crate) mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod cxx;
 pub(crate) mod finder;
-mod nvrtc;
+pub(crate) mod nvrtc;
 pub(crate) mod opencl;
 
 use std::any::Any;

@@ -20,6 +20,8 @@ mod task;
 
 use std::sync::Arc;
 
+#[cfg(any(fuzzing, test))]
+pub(crate) use self::compile::fuzzing;
 use self::compile::options::ARCHITECTURE;
 use self::compile::toolchain::Toolchain;
 use self::pages::{Pages, Usage};

@@ -17,7 +17,7 @@ const TIME_STEP: Duration = Duration::from_secs(2);
 const MAX_DEPTH: usize = 8;
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Dependencies {
+pub(crate) struct Dependencies {
     pub headers: Vec<(PathBuf, Stamp)>,
     /// The files in the user's folders that could be found in place of one of `headers`.
     pub namesakes: Vec<PathBuf>,
@@ -25,7 +25,7 @@ pub(super) struct Dependencies {
 
 /// What changes when a file does. Times are nanoseconds since 1970.
 #[derive(Debug, PartialEq)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     pub bytes: u64,
     pub modified: u64,
     /// Where there is one, the time that programs cannot set.

@@ -13,7 +13,8 @@ mod tests;
 
 use std::time::SystemTime;
 
-use dependencies::{Dependencies, stamps};
+pub(crate) use dependencies::Dependencies;
+use dependencies::stamps;
 pub(crate) use encoding::Encode;
 use folder::Folder;
 pub use handle::{CacheStatistics, KernelCache};

@@ -6,6 +6,8 @@
 
 mod casts;
 mod entries;
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 pub(super) mod headers;
 pub(super) mod options;
 mod prune;
@@ -57,9 +59,7 @@ pub(super) fn compile(source: &Source, mode: CompileMode) -> Result<Binary> {
 
     let (preprocessed, mut log) = build.preprocess()?;
     let mut unit = Unit::read(&preprocessed);
-    casts::saturate(&mut unit);
-    let ptx = rewrite::rewrite(&mut unit, toolchain.kernel_attribute(), mode.checked)?;
-    prune::prune(&mut unit);
+    let ptx = edit(&mut unit, toolchain.kernel_attribute(), mode.checked)?;
     let stand_in = |index| format!("extern \"C\" void {}{index}();\n", rewrite::PTX_STAND_IN);
     let mut text = (0..ptx.len()).map(stand_in).collect::<String>().into_bytes();
     text.extend(unit.write());
@@ -84,6 +84,14 @@ pub(super) fn compile(source: &Source, mode: CompileMode) -> Result<Binary> {
     log.extend(table.refusals().map(|why| format!("\nwarning: {why}")));
     let log = format!("{log}\n{warnings}").trim().to_owned();
     Ok(Binary { image, entries, log, includes: Some(unit.includes) })
+}
+
+/// Makes every edit, and describes each piece of inline PTX that it took out.
+fn edit(unit: &mut Unit<'_>, kernel_attribute: &str, checked: bool) -> Result<Vec<String>> {
+    casts::saturate(unit);
+    let ptx = rewrite::rewrite(unit, kernel_attribute, checked)?;
+    prune::prune(unit);
+    Ok(ptx)
 }
 
 struct Build<'a> {

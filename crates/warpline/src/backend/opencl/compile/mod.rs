@@ -1,5 +1,7 @@
 //! Compiles OpenCL C, portable source and SPIR-V into an image with signatures.
 
+#[cfg(any(fuzzing, test))]
+pub(crate) mod fuzzing;
 mod includes;
 pub(crate) mod link;
 mod portable;

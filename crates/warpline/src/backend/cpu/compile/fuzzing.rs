@@ -1,0 +1,17 @@
+//! This folder's parsers, for [`crate::fuzzing`].
+
+use super::options::Options;
+use super::tokens::Unit;
+use crate::Source;
+use crate::fuzzing::lines;
+
+pub(crate) fn edits(preprocessed: &[u8]) {
+    let mut unit = Unit::read(preprocessed);
+    if super::edit(&mut unit, "", true).is_ok() {
+        assert_eq!(lines(&unit.write()), lines(preprocessed), "an edit moved a line");
+    }
+}
+
+pub(crate) fn options(source: &Source) {
+    let _ = Options::of(source);
+}

@@ -1,0 +1,114 @@
+//! What the targets in `fuzz/` run: every parser, on any bytes. A parser may refuse its input. It
+//! may not panic, hang, or use memory out of proportion.
+
+use std::fmt::{Debug, Display};
+use std::str::FromStr;
+
+use crate::backend::nvrtc::{self, Target};
+use crate::backend::{Binary, cpu, cxx, opencl};
+use crate::kernel::cache::{Dependencies, Encode};
+use crate::kernel::includes::Includes;
+use crate::{DeviceId, DeviceInfo, InfoKey, PciAddress, Signature, Source, Version};
+
+/// PTX, cubins, fatbins and SPIR-V.
+pub fn binaries(bytes: &[u8]) {
+    let target = Target { capability: Version::new(9, 0), driver: Version::new(13, 0) };
+    // SAFETY: no driver sees these sources.
+    let sources = unsafe { [Source::ptx(bytes), Source::cubin(bytes), Source::fatbin(bytes)] };
+    for binary in sources.iter().flat_map(|source| nvrtc::compile(source, target)) {
+        nvrtc::variable(&binary.image, "table");
+        survives_storing(&binary);
+    }
+    if let Ok(entries) = opencl::compile::fuzzing::spirv(bytes) {
+        survives_storing(&Binary { entries, ..Binary::default() });
+    }
+}
+
+/// C++ declarations, and a mangled name on each of the first lines.
+pub fn signatures(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let mut declarations = cxx::Declarations::default();
+    declarations.scan(&text);
+    let symbols: Vec<_> = text.lines().take(3).map(str::to_owned).collect();
+    for kernel in cxx::kernels(&symbols, &declarations) {
+        assert!(!kernel.addresses.is_empty());
+        let parameters = cxx::decode(&kernel.symbol).map(|(_, parameters)| parameters);
+        let mut signature =
+            Signature { name: kernel.name, parameters: parameters.unwrap_or_default() };
+        declarations.name_parameters(&mut signature);
+    }
+}
+
+/// Text in any encoding, its includes, and its way to and from an OpenCL compiler. What follows a
+/// form feed is a header, which the text may include as `a.h`.
+pub fn sources(bytes: &[u8]) {
+    let (code, header) = match bytes.iter().position(|&byte| byte == b'\x0c') {
+        Some(at) => (&bytes[..at], &bytes[at + 1..]),
+        None => (bytes, &[][..]),
+    };
+    let source = Source::portable(code).with_header("a.h", header);
+    // With no folder to search, only an absolute path could lead to one of this machine's files.
+    let is_absolute = |pair: &[u8]| matches!(pair, [b'"' | b'<', b'/']);
+    let texts = [&source.code, &source.headers[0].1];
+    if source.validate().is_err() || texts.iter().any(|text| text.windows(2).any(is_absolute)) {
+        return;
+    }
+    assert!(texts.iter().all(|text| str::from_utf8(text).is_ok_and(|text| !text.contains('\r'))));
+    let includes = Includes::scan(&source, &[]);
+    let prepared = includes.prepare(&source);
+    assert_eq!(lines(&prepared.code), lines(&source.code));
+    opencl::compile::fuzzing::text(&prepared);
+}
+
+/// The CPU device's edits to what the preprocessor wrote.
+pub fn preprocessed(bytes: &[u8]) {
+    cpu::fuzzing::edits(bytes);
+}
+
+/// What warpline wrote to a file: cache entries and saved programs.
+pub fn stored(bytes: &[u8]) {
+    if let Some(binary) = Binary::decode(&mut &*bytes) {
+        survives_storing(&binary);
+    }
+    if let Some(dependencies) = Dependencies::decode(&mut &*bytes) {
+        survives_storing(&dependencies);
+    }
+}
+
+/// Short texts: names of devices and queries, versions, drivers' answers, options and defines.
+pub fn settings(bytes: &[u8]) {
+    let answer = DeviceInfo::new(bytes);
+    let _ = (answer.to_string(), answer.to_isize(), answer.to_version(), answer.to_names());
+    let _ = (answer.to_sizes(), answer.to_name_versions());
+
+    let text = String::from_utf8_lossy(bytes);
+    survives_printing::<DeviceId>(&text);
+    survives_printing::<InfoKey>(&text);
+    survives_printing::<PciAddress>(&text);
+    survives_printing::<Version>(&text);
+
+    let source = text.lines().fold(Source::opencl(""), |source, line| match line.split_once('=') {
+        Some((name, value)) if !name.starts_with('-') => source.with_define(name, value),
+        _ => source.with_option(line),
+    });
+    if source.validate().is_ok() {
+        cpu::fuzzing::options(&source);
+        opencl::compile::fuzzing::text(&source);
+    }
+}
+
+pub(crate) fn lines(text: &[u8]) -> usize {
+    text.iter().filter(|&&byte| byte == b'\n').count()
+}
+
+fn survives_storing<T: Encode + PartialEq + Debug>(value: &T) {
+    let mut bytes = Vec::new();
+    value.encode(&mut bytes);
+    assert_eq!(T::decode(&mut &*bytes).as_ref(), Some(value));
+}
+
+fn survives_printing<T: FromStr + Display + PartialEq + Debug>(text: &str) {
+    if let Ok(value) = text.parse::<T>() {
+        assert_eq!(value.to_string().parse().ok(), Some(value));
+    }
+}
