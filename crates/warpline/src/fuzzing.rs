@@ -8,6 +8,7 @@ use crate::backend::nvrtc::{self, Target};
 use crate::backend::{Binary, cpu, cxx, opencl};
 use crate::kernel::cache::{Dependencies, Encode};
 use crate::kernel::includes::Includes;
+use crate::kernel::text::lines;
 use crate::{DeviceId, DeviceInfo, InfoKey, PciAddress, Signature, Source, Version};
 
 /// PTX, cubins, fatbins and SPIR-V.
@@ -95,10 +96,6 @@ pub fn settings(bytes: &[u8]) {
         cpu::fuzzing::options(&source);
         opencl::compile::fuzzing::text(&source);
     }
-}
-
-pub(crate) fn lines(text: &[u8]) -> usize {
-    text.iter().filter(|&&byte| byte == b'\n').count()
 }
 
 fn survives_storing<T: Encode + PartialEq + Debug>(value: &T) {

@@ -12,7 +12,7 @@ mod module;
 mod named;
 mod signature;
 mod source;
-mod text;
+pub(crate) mod text;
 
 pub use arguments::{Arguments, KernelParameters};
 pub(crate) use arguments::{Slot, for_each_tuple};

@@ -14,6 +14,11 @@ pub(crate) fn clean(bytes: &[u8]) -> Cow<'_, str> {
     Cow::Owned(trimmed.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// How many lines end in a text.
+pub(crate) fn lines(text: &[u8]) -> usize {
+    text.iter().filter(|&&byte| byte == b'\n').count()
+}
+
 fn decode(bytes: &[u8]) -> Cow<'_, str> {
     // Without a mark, the zero bytes of two leading ASCII characters give the encoding away.
     match bytes {

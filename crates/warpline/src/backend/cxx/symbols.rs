@@ -1,5 +1,7 @@
 //! Turns the symbols of compiled kernels back into names, and into C++ that refers to them.
 
+use std::fmt;
+
 use cpp_demangle::{DemangleOptions, Symbol};
 
 use super::Declarations;
@@ -54,7 +56,19 @@ pub(super) fn demangle(symbol: &str, name_only: bool) -> Option<String> {
     }
     let options = DemangleOptions::new().no_return_type();
     let options = if name_only { options.no_params() } else { options };
-    Symbol::new(symbol).ok()?.demangle_with_options(&options).ok()
+    let mut text = Bounded(String::new());
+    Symbol::new(symbol).ok()?.structured_demangle(&mut text, &options).ok()?;
+    Some(text.0)
+}
+
+/// A symbol refers to its own earlier parts, so its text can be exponentially longer than it.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        const MAX_BYTES: usize = 256 << 10;
+        (self.0.len() < MAX_BYTES).then(|| self.0.push_str(piece)).ok_or(fmt::Error)
+    }
 }
 
 /// Drops the scopes that C++ cannot spell, and the demangler's spare blanks.

@@ -166,3 +166,14 @@ fn scanning_survives_text_cut_anywhere() {
         assert!(scanned(&text[..end]).scopes("numbers").contains(&""));
     }
 }
+
+#[test]
+fn a_symbol_whose_text_would_take_gigabytes_keeps_its_mangled_name() {
+    // `f<P<int>, P<P<int>, ..>, ..>`: each argument holds the one before it eight times.
+    let symbol = |depth: u32| {
+        let nested = (1..=depth).map(|part| format!("S0_I{}E", format!("S{part:X}_").repeat(8)));
+        format!("_Z1fI1PIiE{}Evv", nested.collect::<String>())
+    };
+    assert!(source_name(&symbol(1)).starts_with("f<P<int>, P<P<int>, P<int>, "));
+    assert_eq!(source_name(&symbol(12)), symbol(12));
+}

@@ -3,7 +3,7 @@
 use super::options::Options;
 use super::tokens::Unit;
 use crate::Source;
-use crate::fuzzing::lines;
+use crate::kernel::text::lines;
 
 pub(crate) fn edits(preprocessed: &[u8]) {
     let mut unit = Unit::read(preprocessed);

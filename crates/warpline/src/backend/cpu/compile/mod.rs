@@ -223,7 +223,6 @@ mod tests {
              __launch_bounds__ static_cast typedef class if return namespace using é"
             .split(' ')
             .collect();
-        let lines = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte == b'\n').count();
         let mut state = 1u64;
         for round in 0..20_000 {
             let mut text = String::from(";");
@@ -231,11 +230,15 @@ mod tests {
                 state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
                 text.extend([" ", words[(state >> 33) as usize % words.len()]]);
             }
-            let mut unit = Unit::read(text.as_bytes());
-            casts::saturate(&mut unit);
-            if rewrite::rewrite(&mut unit, "", false).is_ok() && !text.contains('\\') {
-                assert_eq!(lines(&unit.write()), lines(text.as_bytes()), "{text}");
-            }
+            fuzzing::edits(text.as_bytes());
         }
+    }
+
+    #[test]
+    fn a_literal_of_several_lines_moves_no_later_line() {
+        let text = "void f() { asm(R\"(a;\nb;)\"); x[sizeof R\"(\n)\"] = y;\n asm(\"c;\"); }";
+        fuzzing::edits(text.as_bytes());
+        let ptx = edit(&mut Unit::read(text.as_bytes()), "", false).unwrap();
+        assert!(ptx[1].ends_with(":4"), "{ptx:?}");
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::headers;
+use crate::kernel::text::lines;
 
 /// Who wrote a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +68,7 @@ impl<'a> Unit<'a> {
                     let text = std::str::from_utf8(&bytes[start..at]).unwrap_or("\"?\"");
                     let (origin, span) = (unit.files[file].1, start..at);
                     unit.tokens.push(Token { text, origin, span, file, line, edited: None });
+                    line = line.wrapping_add(lines(&bytes[start..at]) as u32);
                     line_is_blank = false;
                 }
             }
@@ -141,7 +143,7 @@ impl<'a> Unit<'a> {
             {
                 text.push(' ');
             }
-            text.push_str(self.tokens[index].text);
+            text.push_str(&self.tokens[index].text.replace('\n', " "));
         }
         text
     }
@@ -176,6 +178,9 @@ impl<'a> Unit<'a> {
         for (span, text) in edits {
             written.extend_from_slice(&self.bytes[at..span.start]);
             written.extend_from_slice(text.as_bytes());
+            // A raw string has lines of its own.
+            let lost = lines(&self.bytes[span.clone()]).saturating_sub(lines(text.as_bytes()));
+            written.resize(written.len() + lost, b'\n');
             at = span.end;
         }
         written.extend_from_slice(&self.bytes[at..]);

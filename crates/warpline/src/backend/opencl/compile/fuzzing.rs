@@ -4,7 +4,7 @@ use super::portable;
 use super::unit::Unit;
 use crate::backend::Entry;
 use crate::error::Result;
-use crate::fuzzing::lines;
+use crate::kernel::text::lines;
 use crate::{Language, Source};
 
 pub(crate) fn spirv(bytes: &[u8]) -> Result<Vec<Entry>> {

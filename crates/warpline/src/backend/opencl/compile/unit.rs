@@ -11,6 +11,7 @@ use super::tokens::tokens;
 use crate::backend::cxx::line_directive;
 use crate::backend::opencl::program::c_string;
 use crate::error::{Result, bail};
+use crate::kernel::text::lines;
 use crate::{Language, Source};
 
 /// What drivers that ignore `#line` call the text.
@@ -45,7 +46,7 @@ impl Unit {
             false => defines,
         };
         text.extend(line_directive(&source.name).bytes());
-        let lines_before = text.iter().filter(|&&byte| byte == b'\n').count();
+        let lines_before = lines(&text);
         text.extend(staged.code);
         text.extend(b"\n\n");
 
