@@ -28,6 +28,8 @@ mod array;
 mod backend;
 pub mod cuda;
 mod device;
+#[cfg(feature = "dlpack")]
+pub mod dlpack;
 mod error;
 mod extent;
 mod fault;
@@ -40,6 +42,7 @@ mod list;
 mod memory;
 pub mod opencl;
 mod process;
+pub mod profile;
 mod stream;
 mod sync;
 #[cfg(test)]

@@ -38,6 +38,9 @@ pub(crate) fn watch() {
 }
 
 extern "C" fn on_exit() {
+    if is_running() {
+        crate::profile::save_at_exit();
+    }
     if STATE.compare_exchange(RUNNING, EXITING, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
         let start = Instant::now();
         while THREADS_IN_DRIVER.load(Ordering::SeqCst) != 0 && start.elapsed() < EXIT_GRACE {

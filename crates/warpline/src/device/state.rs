@@ -34,6 +34,8 @@ struct Timelines {
 impl DeviceState {
     pub fn open(adapter: &'static dyn Adapter) -> Result<&'static Self> {
         let summary = adapter.summary();
+        crate::profile::span!(INFO, "open", device = %summary.id);
+        crate::profile::start_if_asked()?;
         let backend = adapter.open().map_err(|error| error.about(summary))?;
         crate::process::watch();
         Ok(Box::leak(Box::new(Self {

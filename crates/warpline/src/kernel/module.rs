@@ -85,6 +85,7 @@ impl Drop for Code {
 
 impl Module {
     pub(crate) fn compile(device: &Device, source: &Source) -> Result<Self> {
+        crate::profile::span!(INFO, "compile", device = %device.id(), source = source.name());
         source.validate()?;
         let state = device.state;
         let (binary, program) =

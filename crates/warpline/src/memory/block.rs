@@ -30,6 +30,10 @@ enum Origin {
     Pool(Space),
     /// The memory is part of this object, such as a module.
     Owner(Box<dyn Any + Send + Sync>),
+    /// An owner whose drop may wait for a lock, such as Python's, that a thread holds while it
+    /// allocates. So it must not hold up the frees.
+    #[cfg(feature = "dlpack")]
+    Foreign(Box<dyn Any + Send + Sync>),
 }
 
 impl Block {
@@ -78,6 +82,18 @@ impl Block {
         ))
     }
 
+    /// As `owned_by`, for an owner that runs another library's code when it drops.
+    #[cfg(feature = "dlpack")]
+    pub fn foreign(
+        device: &'static DeviceState,
+        memory: RawMemory,
+        bytes: usize,
+        owner: impl Any + Send + Sync,
+    ) -> Lease {
+        let (place, origin) = (Place { memory, start: 0 }, Origin::Foreign(Box::new(owner)));
+        Lease::new(Self::new(device, place, bytes, origin))
+    }
+
     /// Keeps the block out of the pool's cache for good: others may use it unseen.
     pub fn mark_exported(&self) {
         self.exported.store(true, Ordering::SeqCst);
@@ -110,6 +126,10 @@ impl Drop for Block {
                 marks,
             ),
             Some(Origin::Owner(owner)) => device.releases.free_by_drop_after(marks, owner),
+            #[cfg(feature = "dlpack")]
+            Some(Origin::Foreign(owner)) if marks.is_empty() => drop(owner),
+            #[cfg(feature = "dlpack")]
+            Some(Origin::Foreign(owner)) => device.notices.drop_after(marks, owner),
             None => {}
         }
     }

@@ -209,6 +209,7 @@ impl Pool {
 
     /// Gets a new block from the driver.
     fn fetch(&self, device: &'static DeviceState, size: usize) -> Result<Arc<Block>> {
+        crate::profile::span!(DEBUG, "allocate", device = %device.summary.id, bytes = size);
         let mut state = self.state.lock();
         let limit = state.limit.unwrap_or(usize::MAX);
         let total = state.reserved.checked_add(size).filter(|&total| total <= limit || size == 0);

@@ -14,6 +14,7 @@ use crate::backend::{Command, Queue};
 use crate::device::{DeviceState, insist};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::process::{self, Guarded};
+use crate::profile::{Work, observe, span};
 
 /// A queue of work on one device, which runs in the order that it was submitted.
 ///
@@ -113,6 +114,7 @@ impl Stream {
     /// After a fatal fault. Also, once, if a launch or host task failed on this stream or on one
     /// that it waited for.
     pub fn synchronize(&self) -> Result<()> {
+        span!(DEBUG, "synchronize", stream = ?self);
         self.live("synchronize")?.caught_up()?.synchronize()?.outcome()
     }
 
@@ -178,8 +180,14 @@ impl Stream {
                 }
                 Use::declare(uses, attempt)
             },
-            // SAFETY: the caller validated the command, and its stamps keep its memory alive.
-            |queue, mark| unsafe { queue.enqueue(&command, mark.number) },
+            #[inline(always)]
+            |queue, mark| {
+                let kernel = || operation.launch().map(|launch| &*launch.kernel);
+                let work = || Work::of(self.state(), &command, kernel());
+                // SAFETY: the caller validated the command, and its stamps keep its memory alive.
+                let enqueue = || unsafe { queue.enqueue(&command, mark.number) };
+                observe(self.state(), &**queue, mark, work, enqueue)
+            },
         )
         .map(drop)
     }
@@ -231,7 +239,9 @@ impl Live {
             |queue, mark| {
                 reached = Some((queue.clone(), mark));
                 // SAFETY: the caller's promise, and the wait below.
-                unsafe { queue.enqueue(command, mark.number) }
+                let enqueue = || unsafe { queue.enqueue(command, mark.number) };
+                let work = || Work::of(self.device, command, None);
+                observe(self.device, &**queue, mark, work, enqueue)
             },
         );
         let Some((queue, mark)) = reached else { return submitted.map(drop) };

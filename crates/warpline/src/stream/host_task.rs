@@ -12,6 +12,7 @@ use crate::Stream;
 use crate::backend::Gate;
 use crate::error::{Result, error};
 use crate::process::{self, Guarded};
+use crate::profile::{Work, observe};
 use crate::sync::Mutex;
 
 type Task = Box<dyn FnOnce() -> Result<()> + Send>;
@@ -124,11 +125,14 @@ impl Stream {
             Fencing::Before,
             |attempt| Use::declare(uses, attempt),
             |queue, mark| {
-                let gate = Guarded::new(queue.gate()?);
-                let sent = task.take().map(|task| sender.send(Job { gate, mark, task }));
-                sent.transpose()
-                    .map(drop)
-                    .map_err(|_| error!(TaskFailed, "the host task thread has ended"))
+                let enqueue = || {
+                    let gate = Guarded::new(queue.gate()?);
+                    let sent = task.take().map(|task| sender.send(Job { gate, mark, task }));
+                    sent.transpose()
+                        .map(drop)
+                        .map_err(|_| error!(TaskFailed, "the host task thread has ended"))
+                };
+                observe(self.state(), &**queue, mark, || Work::HostTask, enqueue)
             },
         )
         .map(drop)

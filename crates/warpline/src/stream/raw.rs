@@ -12,6 +12,7 @@ use super::timeline::in_raw_call;
 use crate::backend::{RawQueue, Region};
 use crate::error::{Result, error};
 use crate::memory::Span;
+use crate::profile::{Work, observe};
 use crate::{DevicePtr, Element, Stream};
 
 /// The driver's own handle to a stream, inside [`Stream::submit_raw`].
@@ -135,8 +136,9 @@ impl Stream {
             Sink::Live(live) => {
                 live.timeline.latest().check_not_own_task()?;
                 let declare = |attempt: &mut ordering::Attempt<'_>| Use::declare(&uses, attempt);
-                ordering::submit(live.timeline, Fencing::Before, declare, |queue, _| {
-                    queue.with_raw(&mut run)
+                ordering::submit(live.timeline, Fencing::Before, declare, |queue, mark| {
+                    let enqueue = || queue.with_raw(&mut run);
+                    observe(self.state(), &**queue, mark, || Work::RawCall, enqueue)
                 })?;
             }
             Sink::Recording(recording) => {

@@ -11,6 +11,7 @@ use crate::backend::{Command, Executable, GraphNode};
 use crate::device::DeviceState;
 use crate::error::Result;
 use crate::memory::Lease;
+use crate::profile::{Work, observe};
 use crate::stream::command::Scratch;
 use crate::stream::ordering::{self, Access, Claim, Fencing};
 use crate::stream::{Mark, Timeline, Use};
@@ -123,12 +124,14 @@ impl Plan {
                 // SAFETY: the nodes were validated, and all their ranges have just been stamped.
                 let enqueue =
                     |command: &Command<'_>| unsafe { queue.enqueue(command, mark.number) };
-                if let Some(executable) = &self.executable {
-                    return enqueue(&Command::Replay(&**executable));
-                }
-                self.active.iter().map(|&index| &nodes[index]).try_for_each(|node| {
-                    enqueue(&node.operation.lower(&node.uses(), &mut Scratch::default()))
-                })
+                let replay = || match &self.executable {
+                    Some(executable) => enqueue(&Command::Replay(&**executable)),
+                    None => self.active.iter().map(|&index| &nodes[index]).try_for_each(|node| {
+                        enqueue(&node.operation.lower(&node.uses(), &mut Scratch::default()))
+                    }),
+                };
+                let work = || Work::Replay { commands: self.active.len() };
+                observe(self.device, &**queue, mark, work, replay)
             },
         )
         .map(drop)

@@ -1,0 +1,87 @@
+//! What an entry of a profile stands for.
+
+use std::sync::Arc;
+
+use crate::backend::{Command, CopyEnd, Region};
+use crate::device::DeviceState;
+use crate::{DeviceId, Kernel};
+
+#[derive(Clone)]
+pub(crate) enum Work {
+    Kernel { name: String, blocks: [usize; 3], threads: [usize; 3], shared_bytes: usize },
+    Transfer { name: &'static str, bytes: usize },
+    Replay { commands: usize },
+    RawCall,
+    HostTask,
+    Range(Arc<str>),
+    Mark(String),
+}
+
+impl Work {
+    /// `kernel` is that of a launch.
+    pub fn of(device: &DeviceState, command: &Command<'_>, kernel: Option<&Kernel>) -> Self {
+        // All of the CPU device's memory is the host's, and only its own has an address.
+        let on_host = |Region { memory, .. }: Region| {
+            memory.host != 0 && (device.summary.id != DeviceId::Cpu || memory.address == 0)
+        };
+        let copy = |from_host, to_host, bytes| match (from_host, to_host) {
+            (true, false) => Self::Transfer { name: "upload", bytes },
+            (false, true) => Self::Transfer { name: "download", bytes },
+            _ => Self::Transfer { name: "copy", bytes },
+        };
+        match *command {
+            Command::Launch(ref launch) => Self::Kernel {
+                name: kernel.map(|kernel| kernel.signature().name.clone()).unwrap_or_default(),
+                blocks: launch.blocks,
+                threads: launch.threads,
+                shared_bytes: launch.shared_bytes,
+            },
+            Command::Copy { from, to } => copy(on_host(from), on_host(to), to.bytes),
+            Command::CopyPitched { from, to, extent } => {
+                copy(on_host(from.region), on_host(to.region), extent.iter().product())
+            }
+            Command::CopyArray(ref array) => {
+                let on_host = |end| matches!(end, CopyEnd::Memory(end) if on_host(end.region));
+                let bytes = array.extent_in_bytes().iter().product();
+                copy(on_host(array.from), on_host(array.to), bytes)
+            }
+            Command::Fill { to, .. } => Self::Transfer { name: "fill", bytes: to.bytes },
+            Command::Replay(_) | Command::Captured(_) => Self::RawCall,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Kernel { name, .. } | Self::Mark(name) => name,
+            Self::Transfer { name, .. } => name,
+            Self::Replay { .. } => "replay",
+            Self::RawCall => "submit_raw",
+            Self::HostTask => "host_task",
+            Self::Range(name) => name,
+        }
+    }
+
+    pub(super) fn category(&self) -> &'static str {
+        match self {
+            Self::Kernel { .. } => "kernel",
+            Self::Transfer { .. } => "memory",
+            Self::Replay { .. } => "graph",
+            Self::RawCall => "library",
+            Self::HostTask | Self::Range(_) | Self::Mark(_) => "host",
+        }
+    }
+
+    /// Its sizes. Each value is JSON too.
+    pub(super) fn details(&self) -> Vec<(&'static str, String)> {
+        match self {
+            Self::Kernel { blocks, threads, shared_bytes, .. } => vec![
+                ("grid", format!("{blocks:?}")),
+                ("block", format!("{threads:?}")),
+                ("shared_bytes", shared_bytes.to_string()),
+            ],
+            Self::Transfer { bytes, .. } => vec![("bytes", bytes.to_string())],
+            Self::Replay { commands } => vec![("commands", commands.to_string())],
+            _ => Vec::new(),
+        }
+    }
+}
