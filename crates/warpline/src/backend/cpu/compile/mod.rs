@@ -235,6 +235,12 @@ mod tests {
     }
 
     #[test]
+    fn a_prelude_that_is_cut_short_anywhere_is_pruned_without_a_panic() {
+        let text = "# 1 \"warpline-include/cuda_bf16.h\"\nusing ::f; namespace n { int g() {} }";
+        (0..=text.len()).for_each(|end| fuzzing::edits(&text.as_bytes()[..end]));
+    }
+
+    #[test]
     fn a_literal_of_several_lines_moves_no_later_line() {
         let text = "void f() { asm(R\"(a;\nb;)\"); x[sizeof R\"(\n)\"] = y;\n asm(\"c;\"); }";
         fuzzing::edits(text.as_bytes());

@@ -39,7 +39,9 @@ fn words<'a>(unit: &Unit<'a>, tokens: Range<usize>) -> impl Iterator<Item = &'a 
 fn declaration<'a>(unit: &Unit<'a>, start: usize) -> (usize, Option<&'a str>) {
     match (unit.text(start), unit.text(start + 1)) {
         ("}", _) => return (start + 1, None),
-        ("using", "::") => return (start + 4, Some(unit.text(start + 2))),
+        ("using", "::") if unit.text(start + 3) == ";" => {
+            return (start + 4, Some(unit.text(start + 2)));
+        }
         _ => {}
     }
     let (mut index, mut name, mut is_function) = (start, None, true);
