@@ -2,7 +2,8 @@
 
 use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Kernel, Result, Stream};
 
-use super::{Layout, thread_each};
+use super::Layout;
+use super::launch::thread_each;
 use crate::Float;
 use crate::cache::KernelFile;
 use crate::error::bail;
@@ -38,6 +39,11 @@ impl Channels {
     /// The number of elements in one channel.
     pub fn terms(self) -> usize {
         self.rows * self.run
+    }
+
+    /// A kernel's `len`, `channels` and `run`.
+    pub fn sizes(self) -> (usize, usize, usize) {
+        (self.sums() * self.terms(), self.count, self.run)
     }
 
     fn sums(self) -> usize {

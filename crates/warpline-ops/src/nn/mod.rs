@@ -1,21 +1,27 @@
 //! Neural-network operations and their gradients.
 
 mod activation;
+mod batch_norm;
 mod channels;
 mod conv;
+mod dropout;
+mod launch;
 mod layout;
+mod linear;
+mod lrn;
 mod pool;
 mod rnn;
 
 pub use activation::Activation;
+pub use batch_norm::{
+    BatchNorm, batch_norm, batch_norm_backward, batch_norm_training, batch_norm_training_backward,
+};
 pub use conv::{
     Conv2d, Epilogue, conv2d, conv2d_backward_bias, conv2d_backward_input, conv2d_backward_weight,
 };
+pub use dropout::{Dropout, dropout, dropout_backward};
 pub use layout::Layout;
+pub use linear::{linear, linear_backward};
+pub use lrn::{LocalResponseNorm, local_response_norm, local_response_norm_backward};
 pub use pool::{Pool2d, avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward};
 pub use rnn::{Rnn, RnnCell, RnnStates, rnn, rnn_backward, rnn_training};
-
-/// A thread for each of `count` items. The block size is fixed, since PoCL compiles for each one.
-fn thread_each(kernel: &warpline::Kernel, count: usize) -> warpline::Grid {
-    warpline::Grid::covering(count).with_block_size(kernel.max_block_threads().min(256))
-}

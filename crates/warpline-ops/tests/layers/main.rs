@@ -1,15 +1,27 @@
 //! Pooling, normalisation, dropout, the linear layer and the loss against PyTorch and plain loops.
 
+mod dropout;
+mod norm;
 mod pool;
 #[path = "../support/mod.rs"]
 mod support;
 
-use support::{Case, Number, assert_close, tensor};
+use support::{Case, Number, assert_close, cases, on_each_device, tensor};
+use warpline::{Result, Stream};
 use warpline_ops::SharedTensor;
 use warpline_ops::nn::Layout;
 
 const FIXTURES: &[u8] = include_bytes!("../fixtures/layers.safetensors");
 const LAYOUTS: [Layout; 2] = [Layout::ChannelsFirst, Layout::ChannelsLast];
+
+type Test = fn(&Stream) -> Result<()>;
+
+fn on_each_stream_and_type(single: Test, double: Test) {
+    on_each_device(|device| {
+        let stream = device.new_stream()?;
+        single(&stream).and_then(|()| double(&stream))
+    });
+}
 
 /// Puts an array whose second dimension is the channels into `layout`.
 fn arranged(layout: Layout, (mut shape, values): (Vec<usize>, Vec<f64>)) -> (Vec<usize>, Vec<f64>) {
@@ -26,24 +38,36 @@ fn arranged(layout: Layout, (mut shape, values): (Vec<usize>, Vec<f64>)) -> (Vec
 }
 
 /// A case of the fixtures, seen in one layout.
-struct Arranged<'a>(&'a Case<'a>, Layout);
+struct Arranged<'a> {
+    case: &'a Case<'a>,
+    layout: Layout,
+}
+
+fn in_each_layout(prefix: &str, test: impl Fn(Arranged<'_>) -> Result<()>) -> Result<()> {
+    let cases = cases(FIXTURES, prefix);
+    cases.iter().flat_map(|case| LAYOUTS.map(|layout| Arranged { case, layout })).try_for_each(test)
+}
 
 impl Arranged<'_> {
+    fn setting(&self, name: &str) -> f64 {
+        self.case.settings[name].as_f64().unwrap()
+    }
+
     fn input<T: Number>(&self, array: &str) -> SharedTensor<T> {
-        let (shape, values) = arranged(self.1, self.0.array(array));
+        let (shape, values) = arranged(self.layout, self.case.array(array));
         tensor(&shape, &values)
     }
 
     /// A tensor of that array's shape, full of a value that no result has.
     fn output<T: Number>(&self, array: &str) -> SharedTensor<T> {
-        let (shape, values) = arranged(self.1, self.0.array(array));
+        let (shape, values) = arranged(self.layout, self.case.array(array));
         tensor(&shape, &vec![777.0; values.len()])
     }
 
     #[track_caller]
     fn check<T: Number>(&self, array: &str, found: &SharedTensor<T>) {
-        let what = format!("{}.{array} in {:?}", self.0.name, self.1);
-        let (_, expected) = arranged(self.1, self.0.array(array));
+        let what = format!("{}.{array} in {:?}", self.case.name, self.layout);
+        let (_, expected) = arranged(self.layout, self.case.array(array));
         assert_close(&what, &found.to_vec().unwrap(), &expected, T::TOLERANCE);
     }
 }

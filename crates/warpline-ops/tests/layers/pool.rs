@@ -4,17 +4,16 @@ use warpline_ops::nn::{
 };
 use warpline_ops::{SharedTensor, TensorView, TensorViewMut};
 
-use crate::support::{Number, assert_close, cases, on_each_device, refused, tensor, uniform};
-use crate::{Arranged, FIXTURES, LAYOUTS, arranged};
+use crate::support::{Number, assert_close, on_each_device, refused, tensor, uniform};
+use crate::{LAYOUTS, arranged, in_each_layout, on_each_stream_and_type};
 
 fn check_fixtures<T: Number>(stream: &Stream) -> Result<()> {
-    for (case, layout) in cases(FIXTURES, "pool_").iter().flat_map(|c| LAYOUTS.map(|l| (c, l))) {
-        let pair = |name: &str| serde_json::from_value(case.settings[name].clone()).unwrap();
+    in_each_layout("pool_", |case| {
+        let pair = |name: &str| serde_json::from_value(case.case.settings[name].clone()).unwrap();
         let options = Pool2d::new(pair("window"))
             .with_stride(pair("stride"))
             .with_padding(pair("padding"))
-            .with_layout(layout);
-        let case = Arranged(case, layout);
+            .with_layout(case.layout);
         let (x, dy) = (case.input::<T>("x"), case.input::<T>("dy"));
         assert_eq!(options.output_shape(x.shape())?, dy.shape());
 
@@ -31,17 +30,13 @@ fn check_fixtures<T: Number>(stream: &Stream) -> Result<()> {
             case.check(&format!("{kind}_y"), &y);
             case.check(&format!("{kind}_dx"), &dx);
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 #[test]
 fn pooling_and_its_gradients_match_pytorch() {
-    on_each_device(|device| {
-        let stream = device.new_stream()?;
-        check_fixtures::<f32>(&stream)?;
-        check_fixtures::<f64>(&stream)
-    });
+    on_each_stream_and_type(check_fixtures::<f32>, check_fixtures::<f64>);
 }
 
 #[test]

@@ -5,8 +5,9 @@ mod options;
 pub use options::Pool2d;
 use warpline::{DeviceId, DeviceView, DeviceViewMut, KernelParameters, Result, Stream};
 
+use super::Layout;
 use super::channels::{Channels, Sums, Terms};
-use super::{Layout, thread_each};
+use super::launch::thread_each;
 use crate::cache::KernelFile;
 use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
 

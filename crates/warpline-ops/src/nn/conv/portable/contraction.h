@@ -17,6 +17,12 @@ typedef struct {
         __global const real *bias, __global const real *residual, int activation,         \
         __global real *c
 
+#ifdef __WARPLINE_CPU__
+#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < count; i++)
+#else
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < count; i++)
+#endif
+
 #define COUNT(indices) (indices[0].size * indices[1].size * indices[2].size)
 
 // Offsets in the three tensors, and a pixel of `a`. All of them wrap.
@@ -71,4 +77,23 @@ __device__ __forceinline__ real activated(real value, int activation) {
     if (activation == 2) return 1 / (1 + MATH(exp)(-value));
     if (activation == 3) return MATH(tanh)(value);
     return value;
+}
+
+// Where the terms are split into parts, each part's sums go to `partial`, which is `[parts, groups,
+// rows, columns]`, and `add_parts` ends the work. Otherwise `partial` is null.
+#define STORE(sum, part, group, row, row_c, column)                                              \
+    if (partial) {                                                                               \
+        partial[(((part) * p.groups.size + (group)) * COUNT(p.rows) + (row)) * p.columns.size +  \
+                (column)] = (sum);                                                               \
+    } else {                                                                                     \
+        finish(sum, (group) * p.columns.size + (column), (row_c) + (column) * p.columns.c, bias, \
+               residual, activation, c);                                                         \
+    }
+
+__device__ __forceinline__ void finish(real sum, size_t channel, size_t at,
+                                       __global const real* bias, __global const real* residual,
+                                       int activation, __global real* c) {
+    if (bias) sum += bias[channel];
+    if (residual) sum += residual[at];
+    c[at] = activated(sum, activation);
 }

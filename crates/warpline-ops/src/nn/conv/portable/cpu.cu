@@ -24,7 +24,6 @@ typedef real LooseVector __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_
 
 // The entry holds two copies of the kernel, and these functions are better off on their own.
 #define APART static __attribute__((noinline, hot))
-#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < count; i++)
 
 // Terms that follow each other, as distances from the first.
 struct Stretch {

@@ -2,11 +2,11 @@
 //! implies, and the device has the float type.
 //!
 //! The convolution and both gradients are matrix products whose first factor is read straight from
-//! the images: see [`Contraction`]. One kernel for the CPU device and one for tiles run all three.
+//! the images: see [`Contraction`]. So the same kernels run all three.
 
 mod contraction;
 mod cpu;
-mod tiled;
+mod gpu;
 
 use contraction::Contraction;
 use warpline::{DeviceId, DeviceView, DeviceViewMut, KernelParameters, Result, Stream};
@@ -96,7 +96,7 @@ unsafe fn run<T: Float>(
     contractions: &[Contraction],
     operands: Operands<'_, T>,
 ) -> Result<()> {
-    let run = if stream.device().id() == DeviceId::Cpu { cpu::run } else { tiled::run };
+    let run = if stream.device().id() == DeviceId::Cpu { cpu::run } else { gpu::run };
     // SAFETY: the caller's promise.
     unsafe { run(stream, contractions, operands) }
 }

@@ -5,10 +5,13 @@ use warpline::{Device, DeviceKind, Grid, Kernel, Result, Stream};
 use super::{Contraction, HEADER, Operands};
 use crate::Float;
 use crate::cache::KernelFile;
-use crate::nn::thread_each;
+use crate::nn::launch::thread_each;
 
-static KERNELS: KernelFile =
+// PoCL compiles all the kernels of a file, and would spend many seconds on the tiles.
+static TILED: KernelFile =
     KernelFile::new("tiled.cu", include_str!("tiled.cu")).with_header(HEADER);
+static DIRECT: KernelFile =
+    KernelFile::new("direct.cu", include_str!("direct.cu")).with_header(HEADER);
 
 /// The kernels have these too.
 const THREADS: usize = 256;
@@ -36,19 +39,21 @@ impl Plan {
         let is_gpu = device.summary().kind != DeviceKind::Cpu;
         let (columns, terms) = (contraction.columns.size, contraction.term_count());
         let (groups, rows) = (contraction.groups.size, contraction.row_count());
-        let tiles = KERNELS.kernel::<T>(device, "contract_tiles")?;
         // Shared memory and barriers only slow a processor down.
-        let tiled = is_gpu && columns > STRIP && tiles.max_block_threads() >= THREADS;
-        let (kernel, threads) = if tiled {
+        let tiles =
+            (is_gpu && columns > STRIP).then(|| TILED.kernel::<T>(device, "contract_tiles"));
+        let tiles = tiles.transpose()?.filter(|kernel| kernel.max_block_threads() >= THREADS);
+        let tiled = tiles.is_some();
+        let (kernel, threads) = if let Some(tiles) = tiles {
             let blocks = groups * rows.div_ceil(TILE) * columns.div_ceil(TILE);
             (tiles, blocks.saturating_mul(THREADS))
         } else if columns > 2 {
             (
-                KERNELS.kernel::<T>(device, "contract_strips")?,
+                DIRECT.kernel::<T>(device, "contract_strips")?,
                 groups * rows * columns.div_ceil(STRIP),
             )
         } else {
-            (KERNELS.kernel::<T>(device, "contract_each")?, contraction.outputs())
+            (DIRECT.kernel::<T>(device, "contract_each")?, contraction.outputs())
         };
 
         let busy = device.summary().compute_units * if is_gpu { BUSY_THREADS } else { THREADS };
@@ -73,7 +78,7 @@ pub(super) unsafe fn run<T: Float>(
     let device = stream.device();
     let plans = contractions.iter().map(|contraction| Plan::new::<T>(device, contraction));
     let plans = plans.collect::<Result<Vec<_>>>()?;
-    let add_parts = KERNELS.kernel::<T>(device, "add_parts")?;
+    let add_parts = DIRECT.kernel::<T>(device, "add_parts")?;
     let split = contractions.iter().zip(&plans).filter(|(_, plan)| plan.parts > 1);
     let most = split.map(|(contraction, plan)| contraction.outputs() * plan.parts).max();
     let mut workspace = most.map(|len| stream.alloc::<T>(len)).transpose()?;

@@ -1,0 +1,294 @@
+//! Batch normalisation, with fixed statistics or the batch's own, and its gradients.
+
+use warpline::{Result, Stream};
+
+use super::Layout;
+use super::channels::{Channels, Sums, Terms};
+use super::launch::{overwrite_three, thread_each};
+use crate::cache::KernelFile;
+use crate::error::bail;
+use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
+
+static KERNELS: KernelFile = KernelFile::new("batch_norm.cu", include_str!("batch_norm.cu"));
+
+/// The settings of a batch normalisation and its gradients.
+///
+/// ```
+/// use warpline_ops::SharedTensor;
+/// use warpline_ops::nn::{BatchNorm, batch_norm};
+///
+/// let stream = warpline::Device::best()?.new_stream()?;
+/// let one = |value: f32| SharedTensor::from_slice([1], &[value]);
+/// let (weight, bias, mean, variance) = (one(3.0)?, one(1.0)?, one(5.0)?, one(4.0)?);
+/// let x = SharedTensor::from_slice([2, 1], &[5.0, 9.0])?;
+/// let mut y = SharedTensor::new([2, 1])?;
+///
+/// let options = BatchNorm::new().with_epsilon(0.0);
+/// batch_norm(&stream, &options, &x, (&weight, &bias), (&mean, &variance), &mut y)?;
+/// assert!((y.to_vec()?[1] - 7.0).abs() < 1e-5);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct BatchNorm {
+    /// What is added to each variance. The default is 1e-5.
+    pub epsilon: f64,
+    /// A batch's share in the running statistics, from 0 to 1. The default is 0.1.
+    pub momentum: f64,
+    /// Whether the channels are the input's second dimension or its last. It has at least two.
+    pub layout: Layout,
+}
+
+impl Default for BatchNorm {
+    fn default() -> Self {
+        Self { epsilon: 1e-5, momentum: 0.1, layout: Layout::default() }
+    }
+}
+
+impl BatchNorm {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`epsilon`](Self::epsilon).
+    pub fn with_epsilon(self, epsilon: f64) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    /// Sets [`momentum`](Self::momentum).
+    pub fn with_momentum(self, momentum: f64) -> Self {
+        Self { momentum, ..self }
+    }
+
+    /// Sets [`layout`](Self::layout).
+    pub fn with_layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// Checks the settings, and that each named shape is one value for each channel of `x`.
+    fn channels(&self, x: &[usize], each: &[(&str, &[usize])]) -> Result<Channels> {
+        let Self { epsilon, momentum, layout } = *self;
+        if !(0.0..f64::INFINITY).contains(&epsilon) {
+            bail!(InvalidInput, "epsilon is {epsilon}, but must be finite and not negative");
+        }
+        if !(0.0..=1.0).contains(&momentum) {
+            bail!(InvalidInput, "the momentum is {momentum}, but must be from 0 to 1");
+        }
+        let channels = Channels::of("x", x, layout)?;
+        if let Some((name, shape)) = each.iter().find(|(_, shape)| *shape != [channels.count]) {
+            bail!(
+                InvalidInput,
+                "`{name}` has the shape {shape:?}, but `x` has the shape {x:?}, with {} channels \
+                 in {layout:?}",
+                channels.count
+            );
+        }
+        Ok(channels)
+    }
+}
+
+/// `y = (x - mean) / sqrt(variance + epsilon) * weight + bias`, where those four tensors have one
+/// value for each channel. This is inference: pass the running statistics.
+///
+/// # Errors
+/// If a setting is out of range, or a tensor has the wrong shape or is on another device.
+pub fn batch_norm<T: Float>(
+    stream: &Stream,
+    options: &BatchNorm,
+    x: impl Tensor<Element = T>,
+    (weight, bias): (impl Tensor<Element = T>, impl Tensor<Element = T>),
+    (mean, variance): (impl Tensor<Element = T>, impl Tensor<Element = T>),
+    mut y: impl TensorMut<Element = T>,
+) -> Result<()> {
+    let each = [weight.as_tensor(), bias.as_tensor(), mean.as_tensor(), variance.as_tensor()];
+    inference(stream, options, x.as_tensor(), each, y.as_tensor_mut())
+        .map_err(|error| error.about("batch_norm"))
+}
+
+/// Sets `mean` and `variance` to those of each channel of `x`, normalises by them as
+/// [`batch_norm`] does, and moves the running statistics towards them by the momentum.
+///
+/// As in PyTorch, `variance` is the mean of the squared distances, and the running variance takes
+/// in the unbiased estimate. An empty batch has the statistics 0, and leaves the running ones.
+///
+/// # Errors
+/// As [`batch_norm`], or if a channel has just one value.
+pub fn batch_norm_training<T: Float>(
+    stream: &Stream,
+    options: &BatchNorm,
+    x: impl Tensor<Element = T>,
+    (weight, bias): (impl Tensor<Element = T>, impl Tensor<Element = T>),
+    (mut running_mean, mut running_variance): (
+        impl TensorMut<Element = T>,
+        impl TensorMut<Element = T>,
+    ),
+    (mut mean, mut variance): (impl TensorMut<Element = T>, impl TensorMut<Element = T>),
+    mut y: impl TensorMut<Element = T>,
+) -> Result<()> {
+    let inputs = [x.as_tensor(), weight.as_tensor(), bias.as_tensor()];
+    let running = [running_mean.as_tensor_mut(), running_variance.as_tensor_mut()];
+    let outputs = [mean.as_tensor_mut(), variance.as_tensor_mut(), y.as_tensor_mut()];
+    training(stream, options, inputs, running, outputs)
+        .map_err(|error| error.about("batch_norm_training"))
+}
+
+/// The gradients of [`batch_norm`], whose statistics do not depend on `x`.
+///
+/// # Errors
+/// As [`batch_norm`].
+pub fn batch_norm_backward<T: Float>(
+    stream: &Stream,
+    options: &BatchNorm,
+    x: impl Tensor<Element = T>,
+    weight: impl Tensor<Element = T>,
+    (mean, variance): (impl Tensor<Element = T>, impl Tensor<Element = T>),
+    dy: impl Tensor<Element = T>,
+    (mut dx, mut dweight, mut dbias): (
+        impl TensorMut<Element = T>,
+        impl TensorMut<Element = T>,
+        impl TensorMut<Element = T>,
+    ),
+) -> Result<()> {
+    let each = [weight.as_tensor(), mean.as_tensor(), variance.as_tensor()];
+    let outputs = [dx.as_tensor_mut(), dweight.as_tensor_mut(), dbias.as_tensor_mut()];
+    backward(stream, options, false, [x.as_tensor(), dy.as_tensor()], each, outputs)
+        .map_err(|error| error.about("batch_norm_backward"))
+}
+
+/// The gradients of [`batch_norm_training`], given the `mean` and `variance` that it set.
+///
+/// # Errors
+/// As [`batch_norm`].
+pub fn batch_norm_training_backward<T: Float>(
+    stream: &Stream,
+    options: &BatchNorm,
+    x: impl Tensor<Element = T>,
+    weight: impl Tensor<Element = T>,
+    (mean, variance): (impl Tensor<Element = T>, impl Tensor<Element = T>),
+    dy: impl Tensor<Element = T>,
+    (mut dx, mut dweight, mut dbias): (
+        impl TensorMut<Element = T>,
+        impl TensorMut<Element = T>,
+        impl TensorMut<Element = T>,
+    ),
+) -> Result<()> {
+    let each = [weight.as_tensor(), mean.as_tensor(), variance.as_tensor()];
+    let outputs = [dx.as_tensor_mut(), dweight.as_tensor_mut(), dbias.as_tensor_mut()];
+    backward(stream, options, true, [x.as_tensor(), dy.as_tensor()], each, outputs)
+        .map_err(|error| error.about("batch_norm_training_backward"))
+}
+
+fn inference<T: Float>(
+    stream: &Stream,
+    options: &BatchNorm,
+    x: TensorView<'_, T>,
+    [weight, bias, mean, variance]: [TensorView<'_, T>; 4],
+    mut y: TensorViewMut<'_, T>,
+) -> Result<()> {
+    let each = [("weight", &weight), ("bias", &bias), ("mean", &mean), ("variance", &variance)];
+    let channels = options.channels(x.shape(), &each.map(|(name, each)| (name, each.shape())))?;
+    y.expect_shape("y", x.shape())?;
+    let device = stream.device();
+    let (x, weight, bias) = (x.read(device)?, weight.read(device)?, bias.read(device)?);
+    let inputs = (x, weight, bias, mean.read(device)?, variance.read(device)?);
+    let kernel = KERNELS.kernel::<T>(device, "normalize_batch")?;
+    y.overwrite(stream, |y| {
+        let arguments = (inputs, y, T::from_f64(options.epsilon), channels.sizes());
+        // SAFETY: a thread touches its own element and its channel, and the shapes are checked.
+        unsafe { stream.launch(&kernel, thread_each(&kernel, x.len()), arguments) }
+    })
+}
+
+fn training<T: Float>(
+    stream: &Stream,
+    options: &BatchNorm,
+    [x, weight, bias]: [TensorView<'_, T>; 3],
+    [mut running_mean, mut running_variance]: [TensorViewMut<'_, T>; 2],
+    [mean, variance, y]: [TensorViewMut<'_, T>; 3],
+) -> Result<()> {
+    let each = [
+        ("weight", weight.shape()),
+        ("bias", bias.shape()),
+        ("running_mean", running_mean.shape()),
+        ("running_variance", running_variance.shape()),
+        ("mean", mean.shape()),
+        ("variance", variance.shape()),
+    ];
+    let channels = options.channels(x.shape(), &each)?;
+    y.expect_shape("y", x.shape())?;
+    let terms = channels.terms();
+    if terms == 1 {
+        bail!(InvalidInput, "`x` has the shape {:?}, but one value has no variance", x.shape());
+    }
+    let device = stream.device();
+    let (x, weight, bias) = (x.read(device)?, weight.read(device)?, bias.read(device)?);
+    let normalize = KERNELS.kernel::<T>(device, "normalize_batch")?;
+    let update = KERNELS.kernel::<T>(device, "update_running")?;
+    let mut sums = Sums::new(stream, channels)?;
+
+    running_mean.update(stream, |running_mean| {
+        running_variance.update(stream, |running_variance| {
+            overwrite_three(stream, [mean, variance, y], |[mut mean, mut variance, y]| {
+                // Squares about the mean lose nothing, however far from 0 it lies.
+                sums.add(Terms::Values(x), terms, mean.as_view_mut())?;
+                let squares = Terms::Squares { values: x, centers: mean.as_view() };
+                sums.add(squares, terms, variance.as_view_mut())?;
+                if x.is_empty() {
+                    return Ok(());
+                }
+                let statistics = (mean.as_view(), variance.as_view());
+                let epsilon = T::from_f64(options.epsilon);
+                let arguments = (x, weight, bias, statistics, y, epsilon, channels.sizes());
+                // SAFETY: a thread touches its own element and its channel.
+                unsafe { stream.launch(&normalize, thread_each(&normalize, x.len()), arguments) }?;
+                let correction = terms as f64 / (terms - 1) as f64;
+                let factors = (T::from_f64(options.momentum), T::from_f64(correction));
+                let arguments =
+                    (statistics, running_mean, running_variance, factors, channels.count);
+                // SAFETY: a thread touches its own channel.
+                unsafe { stream.launch(&update, thread_each(&update, channels.count), arguments) }
+            })
+        })
+    })
+}
+
+fn backward<T: Float>(
+    stream: &Stream,
+    options: &BatchNorm,
+    own_statistics: bool,
+    [x, dy]: [TensorView<'_, T>; 2],
+    [weight, mean, variance]: [TensorView<'_, T>; 3],
+    [dx, dweight, dbias]: [TensorViewMut<'_, T>; 3],
+) -> Result<()> {
+    let each = [
+        ("weight", weight.shape()),
+        ("mean", mean.shape()),
+        ("variance", variance.shape()),
+        ("dweight", dweight.shape()),
+        ("dbias", dbias.shape()),
+    ];
+    let channels = options.channels(x.shape(), &each)?;
+    dy.expect_shape("dy", x.shape())?;
+    dx.expect_shape("dx", x.shape())?;
+    let device = stream.device();
+    let (x, dy, mean) = (x.read(device)?, dy.read(device)?, mean.read(device)?);
+    let inputs = (x, weight.read(device)?, mean, variance.read(device)?, dy);
+    let kernel = KERNELS.kernel::<T>(device, "normalize_backward")?;
+    let (mut sums, mut products) = (Sums::new(stream, channels)?, stream.alloc(channels.count)?);
+
+    overwrite_three(stream, [dx, dweight, dbias], |[dx, dweight, mut dbias]| {
+        sums.add(Terms::Values(dy), 1, dbias.as_view_mut())?;
+        if x.is_empty() {
+            return stream.fill(dweight, T::ZERO);
+        }
+        let terms = Terms::Products { values: x, centers: mean, factors: dy };
+        sums.add(terms, 1, products.as_view_mut())?;
+        let terms = if own_statistics { channels.terms() as f64 } else { 0.0 };
+        let factors = (T::from_f64(options.epsilon), T::from_f64(terms));
+        let arguments =
+            (inputs, &products, dbias.as_view(), dx, dweight, factors, channels.sizes());
+        // SAFETY: a thread writes its own element of `dx`, and of `dweight` if that has one.
+        unsafe { stream.launch(&kernel, thread_each(&kernel, x.len()), arguments) }
+    })
+}

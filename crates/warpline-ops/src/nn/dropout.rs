@@ -1,0 +1,104 @@
+//! Dropout whose mask follows from a seed, so that nothing is stored for the gradient.
+
+use warpline::{Result, Stream};
+
+use super::launch::thread_each;
+use crate::cache::KernelFile;
+use crate::error::bail;
+use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
+
+static KERNELS: KernelFile = KernelFile::new("dropout.cu", include_str!("dropout.cu"));
+
+/// The settings of [`dropout`], which fix its mask for every device and float type.
+///
+/// Element `i` takes word `i % 4` of Philox4x32-10, whose key is the seed and whose counter is
+/// `i / 4` and then the step, each with its low word first. It is dropped if that word is below
+/// `probability * 2³²`.
+///
+/// ```
+/// use warpline_ops::SharedTensor;
+/// use warpline_ops::nn::{Dropout, dropout};
+///
+/// let stream = warpline::Device::best()?.new_stream()?;
+/// let x = SharedTensor::from_slice([4], &[1.0f32; 4])?;
+/// let mut y = SharedTensor::new([4])?;
+/// dropout(&stream, &Dropout::new(0.5, 0), &x, &mut y)?;
+/// assert_eq!(y.to_vec()?, [0.0, 2.0, 2.0, 2.0]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Dropout {
+    /// The chance that an element is dropped, from 0 to 1.
+    pub probability: f64,
+    /// Give each layer its own.
+    pub seed: u64,
+    /// Each step of a seed has an independent mask. The default is 0.
+    pub step: u64,
+}
+
+impl Dropout {
+    /// The mask of a seed's step 0.
+    pub fn new(probability: f64, seed: u64) -> Self {
+        Self { probability, seed, step: 0 }
+    }
+
+    /// Sets [`step`](Self::step).
+    pub fn with_step(self, step: u64) -> Self {
+        Self { step, ..self }
+    }
+}
+
+/// Multiplies the dropped elements of `x` by 0, and the others by `1 / (1 - probability)`. So, as
+/// in PyTorch, a dropped NaN or infinity gives NaN.
+///
+/// A graph holds the settings that it was recorded with, so each replay has the same mask.
+///
+/// # Errors
+/// If the probability is out of range, the shapes differ, or a tensor is on another device.
+pub fn dropout<T: Float>(
+    stream: &Stream,
+    options: &Dropout,
+    x: impl Tensor<Element = T>,
+    mut y: impl TensorMut<Element = T>,
+) -> Result<()> {
+    apply(stream, options, x.as_tensor(), ("y", y.as_tensor_mut()))
+        .map_err(|error| error.about("dropout"))
+}
+
+/// Sets `dx` to the gradient of the input of the [`dropout`] that had these settings.
+///
+/// # Errors
+/// As [`dropout`].
+pub fn dropout_backward<T: Float>(
+    stream: &Stream,
+    options: &Dropout,
+    dy: impl Tensor<Element = T>,
+    mut dx: impl TensorMut<Element = T>,
+) -> Result<()> {
+    apply(stream, options, dy.as_tensor(), ("dx", dx.as_tensor_mut()))
+        .map_err(|error| error.about("dropout_backward"))
+}
+
+fn apply<T: Float>(
+    stream: &Stream,
+    options: &Dropout,
+    input: TensorView<'_, T>,
+    (name, mut output): (&str, TensorViewMut<'_, T>),
+) -> Result<()> {
+    let Dropout { probability, seed, step } = *options;
+    if !(0.0..=1.0).contains(&probability) {
+        bail!(InvalidInput, "the probability is {probability}, but must be from 0 to 1");
+    }
+    output.expect_shape(name, input.shape())?;
+    let input = input.read(stream.device())?;
+    let kernel = KERNELS.kernel::<T>(stream.device(), "drop_elements")?;
+    let threshold = (probability * (1u64 << 32) as f64).ceil() as u64;
+    let scale = T::from_f64(1.0 / (1.0 - probability));
+    output.overwrite(stream, |output| {
+        let grid = thread_each(&kernel, input.len().div_ceil(4));
+        let arguments = (input, output, input.len(), seed, step, threshold, scale);
+        // SAFETY: a thread touches its own elements below the length of both.
+        unsafe { stream.launch(&kernel, grid, arguments) }
+    })
+}
