@@ -41,6 +41,8 @@ pub enum ErrorKind {
     ProcessState,
     /// A file could not be read or written.
     Io,
+    /// A peer process is absent, dead or too late, or the link to it is broken.
+    Communication,
     /// Any other refusal by a driver. [`Error::driver_code`] has its status.
     Driver,
 }

@@ -40,6 +40,8 @@ mod kernel;
 mod libraries;
 mod list;
 mod memory;
+#[cfg(feature = "nccl")]
+pub mod nccl;
 pub mod opencl;
 mod process;
 pub mod profile;

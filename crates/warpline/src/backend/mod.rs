@@ -18,6 +18,7 @@ pub(crate) mod cxx;
 pub(crate) mod finder;
 pub(crate) mod nvrtc;
 pub(crate) mod opencl;
+pub(crate) mod vendor;
 
 use std::any::Any;
 use std::path::PathBuf;

@@ -17,7 +17,7 @@
 //! value that keeps the handle valid, or `()`. It is dropped once the work that used the handle is
 //! complete, usually on another thread. A handle that is handed out is borrowed.
 
-mod access;
+pub(crate) mod access;
 mod context;
 mod event;
 mod memory;

@@ -20,6 +20,8 @@ pub use event::{Completion, Event};
 pub use graph::Graph;
 pub use handle::Stream;
 pub use operands::{Operand, Operands};
+#[cfg(feature = "nccl")]
+pub(crate) use ordering::submit;
 pub(crate) use ordering::{Access, Attempt, Fencing, Tracker};
 pub use raw::{RawStream, RawView};
 pub(crate) use timeline::{Mark, Marks, Timeline};

@@ -8,8 +8,9 @@
 //! and cannot complete before it.
 //!
 //! Lock order: one lane, then one tracker, then one claim. No tracker is held over a driver call,
-//! and no lane is held while another is taken: a submission that has to wait gives up its number
-//! and its lane, fetches the fences, and starts again.
+//! and no lane is held while another of its device is taken: a submission that has to wait gives
+//! up its number and its lane, fetches the fences, and starts again. Only `nccl/call.rs` holds lanes
+//! of several devices.
 
 use std::sync::Arc;
 
@@ -370,6 +371,9 @@ pub(crate) enum Fencing {
     Before,
     /// The host is about to wait for it, and for nothing after it.
     After,
+    /// Both, so that the host can tell how long it has been running.
+    #[cfg_attr(not(feature = "nccl"), allow(dead_code))]
+    Around,
 }
 
 /// Orders, stamps and enqueues one submission. `declare` names what it uses, and may run again.
@@ -389,7 +393,8 @@ pub(crate) fn submit(
     loop {
         // On a retry the stream was fenced before its wait, and all that follows is this command.
         let pending = lane.unfenced() > u64::from(retry);
-        if (fencing == Fencing::Before && pending) || lane.unfenced() >= FENCE_INTERVAL {
+        let before = matches!(fencing, Fencing::Before | Fencing::Around);
+        if (before && pending) || lane.unfenced() >= FENCE_INTERVAL {
             health.note(timeline.fence(&mut lane))?;
         }
         let mark = timeline.advance(&mut lane);
@@ -399,7 +404,7 @@ pub(crate) fn submit(
         if attempt.blockers.is_empty() {
             let crossing = attempt.crossing;
             health.note(enqueue(lane.queue()?, mark))?;
-            if crossing || fencing == Fencing::After {
+            if crossing || matches!(fencing, Fencing::After | Fencing::Around) {
                 // The command is on its way. Whoever needs the fence records it, and sees the error.
                 let _ = health.note(timeline.fence(&mut lane));
             }

@@ -286,6 +286,16 @@ impl Mark {
         Ok(self.is_known_complete())
     }
 
+    /// Whether the work up to the last fence before this mark is complete.
+    #[cfg(feature = "nccl")]
+    pub fn is_reached(&self) -> Result<bool> {
+        let fences = self.timeline.fences.lock();
+        let numbers = fences.pending.iter().map(|fence| fence.number);
+        let before = numbers.take_while(|&number| number < self.number).last();
+        drop(fences);
+        before.map_or(Ok(true), |number| Mark { number, ..*self }.poll())
+    }
+
     /// For a complete mark, the failure of a launch or host task that led up to it.
     #[inline]
     pub fn outcome(&self) -> Result<()> {

@@ -173,6 +173,17 @@ impl<'a> Search<'a> {
         Some(Found { library: Box::leak(Box::new(library)), path })
     }
 
+    /// What `open` makes of the first copy that it takes. A miss gives its reason for the others.
+    pub fn first_usable<T>(mut self, open: impl Fn(Found) -> Result<T>) -> Result<T> {
+        while let Some(found) = self.next() {
+            match open(found) {
+                Ok(usable) => return Ok(usable),
+                Err(error) => self.refusals.push(error.to_string()),
+            }
+        }
+        Err(self.miss())
+    }
+
     /// The error for a search that has ended with nothing.
     pub fn miss(&self) -> Error {
         let VendorLibrary { what, variable, names, advice } = self.wanted;

@@ -100,8 +100,11 @@ impl Installed {
                 Ok(near) if best.is_none_or(|(_, best)| near > best) => best = Some((nvrtc, near)),
                 Ok(_) => {}
                 Err(why) => {
-                    refusals +=
-                        &format!("\n  NVRTC {} ({}) {why}", nvrtc.version, nvrtc.path.display())
+                    refusals += &format!(
+                        "\n  NVRTC {} ({}) {why}",
+                        nvrtc.version,
+                        nvrtc.library.path.display()
+                    )
                 }
             }
         }
@@ -132,7 +135,9 @@ pub(crate) fn libraries() -> Vec<LibraryStatus> {
     let mut installed = installed();
     let mut all = Vec::new();
     for nvrtc in (0..).map_while(|index| installed.get(index)) {
-        all.push(LibraryStatus::new("NVRTC", Ok(nvrtc.path.clone())).with_version(nvrtc.version));
+        all.push(
+            LibraryStatus::new("NVRTC", Ok(nvrtc.library.path.clone())).with_version(nvrtc.version),
+        );
         let headers = nvrtc.toolkit().include_dirs.first().cloned();
         let headers = headers.ok_or_else(|| error!(Unavailable, "{NO_HEADERS}"));
         all.push(LibraryStatus::new(format!("headers for NVRTC {}", nvrtc.version), headers));

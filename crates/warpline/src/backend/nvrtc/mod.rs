@@ -44,10 +44,8 @@ pub(crate) fn accepts(language: Language, target: Target) -> Result<()> {
 pub(crate) fn identity(language: Language, target: Target) -> Result<String> {
     accepts(language, target)?;
     let Ok((nvrtc, output)) = choice::choose(target) else { return Ok(format!("{target:?}")) };
-    // The version leaves out the patch level, which the file's size and time stand for.
-    let file = nvrtc.path.metadata().map(|file| (file.len(), file.modified().ok())).ok();
-    let (version, path, toolkit) = (nvrtc.version, &nvrtc.path, nvrtc.toolkit());
-    Ok(format!("NVRTC {version} {path:?} {file:?} {toolkit:?} {output:?} {target:?}"))
+    let (version, file, toolkit) = (nvrtc.version, nvrtc.library.identity(), nvrtc.toolkit());
+    Ok(format!("NVRTC {version} {file} {toolkit:?} {output:?} {target:?}"))
 }
 
 /// Compiles a source, or checks and lists a prebuilt one. The image goes to the driver as it is.
