@@ -2,10 +2,10 @@
 
 use std::fmt::Debug;
 
-use warpline::Element;
+use crate::fused::Number;
 
 /// `f32` or `f64`. This trait is sealed.
-pub trait Float: Element + Debug + PartialOrd + Real {}
+pub trait Float: Number + Debug + PartialOrd + Real {}
 
 pub trait Real: Copy {
     /// Its name in a kernel.

@@ -14,6 +14,7 @@ mod float;
 pub mod fused;
 pub mod nn;
 mod precision;
+mod team;
 mod tensor;
 mod vendor;
 

@@ -11,8 +11,11 @@ mod linear;
 mod lrn;
 mod pool;
 mod rnn;
+mod softmax;
 
-pub use activation::Activation;
+pub use activation::{
+    Activation, activate, activate_backward, activate_backward_in_place, activate_in_place,
+};
 pub use batch_norm::{
     BatchNorm, batch_norm, batch_norm_backward, batch_norm_training, batch_norm_training_backward,
 };
@@ -25,3 +28,4 @@ pub use linear::{linear, linear_backward};
 pub use lrn::{LocalResponseNorm, local_response_norm, local_response_norm_backward};
 pub use pool::{Pool2d, avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward};
 pub use rnn::{Rnn, RnnCell, RnnStates, rnn, rnn_backward, rnn_training};
+pub use softmax::{log_softmax, log_softmax_backward, softmax, softmax_backward};

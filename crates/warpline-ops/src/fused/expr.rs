@@ -1,0 +1,186 @@
+//! The values that a closure computes with, and the methods that all numbers have.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::Number;
+use super::number::Value;
+use super::trace::{NodeId, Operation, Trace};
+
+/// One element's value inside a closure: a [`Number`] or a `bool`.
+///
+/// It has Rust's operators, with another `Expr` or a plain `T` on either side, and methods named as
+/// Rust's. They give what Rust gives, and where Rust could panic:
+///
+/// | Case | Result |
+/// |---|---|
+/// | integer overflow, `MIN / -1` too | wraps |
+/// | integer `x / 0`, `x % 0` | 0 |
+/// | a shift by the width or more, or by a negative count | every bit is shifted out |
+///
+/// ```
+/// use warpline_ops::fused::{self, Expr};
+///
+/// fn leaky_relu(x: Expr<'_, f32>) -> Expr<'_, f32> {
+///     x.gt(0.0).select(x, 0.25 * x)
+/// }
+///
+/// let stream = warpline::Device::best()?.new_stream()?;
+/// let mut x = stream.upload(&[-2.0f32, 3.0])?;
+/// fused::map_in_place(&stream, (), &mut x, leaky_relu)?;
+/// assert_eq!(stream.download(&x)?, [-0.5, 3.0]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// Each call has a lifetime `'t` of its own, so an expression can neither leave its closure:
+///
+/// ```compile_fail,E0521
+/// # use warpline_ops::fused;
+/// # fn f(stream: &warpline::Stream, x: &mut warpline::DeviceBuffer<f32>) {
+/// let mut kept = None;
+/// fused::map_in_place(stream, (), x, |x| { kept = Some(x); x });
+/// # }
+/// ```
+///
+/// nor enter another:
+///
+/// ```compile_fail,E0521
+/// # use warpline_ops::fused;
+/// # fn f(stream: &warpline::Stream, [x, y]: &mut [warpline::DeviceBuffer<f32>; 2]) {
+/// fused::map_in_place(stream, (), x, |x| {
+///     fused::map_in_place(stream, (), y, |y| y + x);
+///     x
+/// });
+/// # }
+/// ```
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Expr<'t, T> {
+    pub(super) trace: &'t Trace,
+    pub(super) id: NodeId,
+    /// It is invariant in `'t`, or those of two calls would pass for one type.
+    brand: PhantomData<fn(&'t T) -> &'t T>,
+}
+
+/// An [`Expr`] of `T`, or a plain `T`, which is the same for every element. This trait is sealed.
+#[diagnostic::on_unimplemented(note = "both sides need the same type: use `cast`")]
+pub trait IntoExpr<'t, T>: Traced<'t, T> {}
+
+impl<'t, T: Value> IntoExpr<'t, T> for Expr<'t, T> {}
+
+impl<T: Value> IntoExpr<'_, T> for T {}
+
+pub trait Traced<'t, T>: Copy {
+    fn traced(self, trace: &'t Trace) -> Expr<'t, T>;
+}
+
+impl<'t, T: Value> Traced<'t, T> for Expr<'t, T> {
+    fn traced(self, _: &'t Trace) -> Self {
+        self
+    }
+}
+
+impl<'t, T: Value> Traced<'t, T> for T {
+    fn traced(self, trace: &'t Trace) -> Expr<'t, T> {
+        Expr { trace, id: trace.push_constant(T::TYPE, self.to_word()), brand: PhantomData }
+    }
+}
+
+/// The macro for floats or the one for integers, as `T` needs.
+pub(super) const fn either<T: Value>(float: &'static str, integer: &'static str) -> Operation {
+    Operation::Macro(if T::TYPE.is_float() { float } else { integer })
+}
+
+impl<'t, T: Value> Expr<'t, T> {
+    pub(super) fn new(trace: &'t Trace, operation: Operation, operands: &[NodeId]) -> Self {
+        Self { trace, id: trace.push(operation, T::TYPE, operands), brand: PhantomData }
+    }
+
+    pub(super) fn unary<U: Value>(self, operation: Operation) -> Expr<'t, U> {
+        Expr::new(self.trace, operation, &[self.id])
+    }
+
+    pub(super) fn binary<U: Value, V: Value>(
+        self,
+        operation: Operation,
+        other: impl IntoExpr<'t, V>,
+    ) -> Expr<'t, U> {
+        Expr::new(self.trace, operation, &[self.id, other.traced(self.trace).id])
+    }
+
+    /// Converts as `as` does: integers wrap, and a float saturates at an integer's limits, with 0
+    /// for NaN. A `bool` gives 0 or 1.
+    pub fn cast<U: Number>(self) -> Expr<'t, U> {
+        let saturates = T::TYPE.is_float() && !U::TYPE.is_float();
+        self.unary(Operation::Macro(if saturates { "SATURATE" } else { "CONVERT" }))
+    }
+}
+
+impl<'t> Expr<'t, bool> {
+    /// `if self { then } else { otherwise }`.
+    pub fn select<T: Value>(
+        self,
+        then: impl IntoExpr<'t, T>,
+        otherwise: impl IntoExpr<'t, T>,
+    ) -> Expr<'t, T> {
+        let operands = [self.id, then.traced(self.trace).id, otherwise.traced(self.trace).id];
+        Expr::new(self.trace, Operation::Macro("SELECT"), &operands)
+    }
+}
+
+macro_rules! comparisons {
+    ($($method:ident $operator:tt $name:literal,)*) => {$(
+        #[doc = concat!("`self ", stringify!($operator), " other`.")]
+        pub fn $method(self, other: impl IntoExpr<'t, T>) -> Expr<'t, bool> {
+            self.binary(Operation::Macro($name), other)
+        }
+    )*};
+}
+
+impl<'t, T: Number> Expr<'t, T> {
+    comparisons! {
+        eq == "EQUAL",
+        ne != "UNEQUAL",
+        lt < "LESS",
+        le <= "AT_MOST",
+        gt > "GREATER",
+        ge >= "AT_LEAST",
+    }
+
+    /// The magnitude. That of an integer's `MIN` wraps to `MIN`.
+    pub fn abs(self) -> Self {
+        let is_float = T::TYPE.is_float();
+        self.unary(if is_float { Operation::Function("fabs") } else { Operation::Macro("ABS") })
+    }
+
+    /// The lesser. As in Rust, a number wins over NaN.
+    pub fn min(self, other: impl IntoExpr<'t, T>) -> Self {
+        self.binary(Operation::Macro("LESSER"), other)
+    }
+
+    /// The greater. As in Rust, a number wins over NaN.
+    pub fn max(self, other: impl IntoExpr<'t, T>) -> Self {
+        self.binary(Operation::Macro("LARGER"), other)
+    }
+
+    /// The lesser. As in PyTorch, NaN wins over a number.
+    pub fn minimum(self, other: impl IntoExpr<'t, T>) -> Self {
+        self.binary(Operation::Macro("MINIMUM"), other)
+    }
+
+    /// The greater. As in PyTorch, NaN wins over a number.
+    pub fn maximum(self, other: impl IntoExpr<'t, T>) -> Self {
+        self.binary(Operation::Macro("MAXIMUM"), other)
+    }
+
+    /// `self.maximum(low).minimum(high)`, so NaN stays NaN.
+    pub fn clamp(self, low: impl IntoExpr<'t, T>, high: impl IntoExpr<'t, T>) -> Self {
+        self.maximum(low).minimum(high)
+    }
+}
+
+impl<T: Value> fmt::Debug for Expr<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Expr(v{}: {})", self.id, T::TYPE.name())
+    }
+}

@@ -1,0 +1,101 @@
+// The operations of closures. Each takes the type of its result, then variables, and is defined for
+// all of their values.
+#pragma once
+
+#include "team.h"
+
+#ifdef WARPLINE_OPENCL
+#pragma OPENCL FP_CONTRACT OFF
+#endif
+
+typedef int8_t i8;
+typedef int16_t i16;
+typedef int32_t i32;
+typedef int64_t i64;
+typedef uint8_t u8;
+typedef uint16_t u16;
+typedef uint32_t u32;
+typedef uint64_t u64;
+typedef float f32;
+
+#define BY_REPEATED_SQUARING(T)                                                      \
+    FUNCTION T power_##T(T base, i32 exponent) {                                     \
+        T product = 1;                                                               \
+        for (u32 left = exponent < 0 ? 0u - (u32)exponent : (u32)exponent; left;) {  \
+            if (left & 1) product *= base;                                           \
+            base *= base;                                                            \
+            left >>= 1;                                                              \
+        }                                                                            \
+        return exponent < 0 ? 1 / product : product;                                 \
+    }
+
+BY_REPEATED_SQUARING(f32)
+
+#if !defined(WARPLINE_OPENCL) || defined(cl_khr_fp64)
+typedef double f64;
+BY_REPEATED_SQUARING(f64)
+#endif
+
+// Any type. `a != a` holds for NaN alone.
+
+#define CONVERT(T, a) ((T)a)
+#define SELECT(T, condition, a, b) (condition ? a : b)
+#define EQUAL(T, a, b) (a == b)
+#define UNEQUAL(T, a, b) (a != b)
+#define LESS(T, a, b) (a < b)
+#define AT_MOST(T, a, b) (a <= b)
+#define GREATER(T, a, b) (a > b)
+#define AT_LEAST(T, a, b) (a >= b)
+#define LESSER(T, a, b) ((b < a) | (a != a) ? b : a)
+#define LARGER(T, a, b) ((b > a) | (a != a) ? b : a)
+#define MINIMUM(T, a, b) ((b < a) | (b != b) ? b : a)
+#define MAXIMUM(T, a, b) ((b > a) | (b != b) ? b : a)
+#define NOT(T, a) (!a)
+
+// Floats.
+
+#define ADD(T, a, b) (a + b)
+#define SUBTRACT(T, a, b) (a - b)
+#define MULTIPLY(T, a, b) (a * b)
+#define DIVIDE(T, a, b) (a / b)
+#define NEGATE(T, a) (-a)
+#define RECIPROCAL(T, a) (1 / a)
+#define POWER(T, a, b) power_##T(a, b)
+#define TO_BITS(T, a) ((T)TO_BITS_##T(a))
+#define TO_BITS_u32(a) __float_as_uint(a)
+#define TO_BITS_u64(a) __double_as_longlong(a)
+#define FROM_BITS(T, a) FROM_BITS_##T(a)
+#define FROM_BITS_f32(a) __uint_as_float((u32)a)
+#define FROM_BITS_f64(a) __longlong_as_double((i64)a)
+
+// Integers. C leaves signed overflow undefined and promotes narrow types to `int`, so arithmetic is
+// done in `u64`, which compilers narrow again.
+
+#define WIDTH(T) (8 * sizeof(T))
+#define IS_SIGNED(T) ((T)-1 < (T)0)
+#define ONES(T) (~(u64)0 >> (64 - WIDTH(T)))
+#define HIGHEST(T) ((T)(ONES(T) >> IS_SIGNED(T)))
+#define LOWEST(T) ((T)~HIGHEST(T))
+
+#define WRAPPING_ADD(T, a, b) ((T)((u64)a + (u64)b))
+#define WRAPPING_SUBTRACT(T, a, b) ((T)((u64)a - (u64)b))
+#define WRAPPING_MULTIPLY(T, a, b) ((T)((u64)a * (u64)b))
+#define WRAPPING_NEGATE(T, a) ((T)(0 - (u64)a))
+#define ABS(T, a) (a < (T)0 ? WRAPPING_NEGATE(T, a) : a)
+#define IS_MINUS_ONE(T, a) (IS_SIGNED(T) && a == (T)-1)
+#define QUOTIENT(T, a, b) (b == 0 ? (T)0 : IS_MINUS_ONE(T, b) ? WRAPPING_NEGATE(T, a) : (T)(a / b))
+#define REMAINDER(T, a, b) (b == 0 || IS_MINUS_ONE(T, b) ? (T)0 : (T)(a % b))
+
+#define AND(T, a, b) ((T)(a & b))
+#define OR(T, a, b) ((T)(a | b))
+#define XOR(T, a, b) ((T)(a ^ b))
+#define COMPLEMENT(T, a) ((T)~a)
+#define SHIFT_LEFT(T, a, b) ((u64)b < WIDTH(T) ? (T)((u64)a << b) : (T)0)
+#define SHIFT_RIGHT(T, a, b) ((u64)b < WIDTH(T) ? (T)(a >> b) : a < (T)0 ? (T)-1 : (T)0)
+#define COUNT_ONES(T, a) ((T)__popcll((u64)a & ONES(a)))
+#define LEADING_ZEROS(T, a) ((T)(__clzll((i64)((u64)a & ONES(a))) - (64 - WIDTH(a))))
+#define TRAILING_ZEROS(T, a) ((T)__popcll(~(u64)a & ((u64)a - 1) & ONES(a)))
+
+// Where a float cannot hold HIGHEST, the comparison rounds that up to the first value out of range.
+#define SATURATE(T, a) \
+    (a != a ? (T)0 : a >= HIGHEST(T) ? HIGHEST(T) : a <= LOWEST(T) ? LOWEST(T) : (T)a)
