@@ -2,45 +2,51 @@
 
 use std::ffi::c_void;
 
-use warpline::{DeviceView, DeviceViewMut, Element, Result, Stream};
+use warpline::{Element, Result, Stream};
 
 use super::{Gemv, Product, Strides};
+use crate::vendor::call;
 use crate::vendor::cublas::sys::{
     cublasComputeType_t as Compute, cublasGemmAlgo_t, cublasOperation_t, cudaDataType,
 };
-use crate::vendor::{call, cublas};
+use crate::vendor::cublas::{self, Views, Workspace};
 use crate::{Float, Precision};
+
+/// cuBLAS takes 64-bit sizes, but with a side near 2^31 some of its kernels never end.
+fn sizes<const N: usize>(sizes: [usize; N]) -> Option<[i64; N]> {
+    sizes.iter().all(|&size| size <= 1 << 30).then(|| sizes.map(|size| size as i64))
+}
 
 fn operation(transposed: bool) -> cublasOperation_t {
     if transposed { cublasOperation_t::CUBLAS_OP_T } else { cublasOperation_t::CUBLAS_OP_N }
 }
 
-/// `None` without cuBLAS.
+/// `None` where cuBLAS is missing or does not suit.
 ///
 /// # Safety
 /// The product is normalised and not empty, and was checked against the views.
 pub(super) unsafe fn multiply<T: Float>(
     stream: &Stream,
+    workspace: &mut Workspace,
     product: &Product,
-    a: DeviceView<'_, T>,
-    b: DeviceView<'_, T>,
-    c: DeviceViewMut<'_, T>,
+    views: Views<'_, T>,
 ) -> Option<Result<()>> {
     let data = match size_of::<T>() {
         4 => cudaDataType::CUDA_R_32F,
         _ => cudaDataType::CUDA_R_64F,
     };
     // SAFETY: passed on to the caller.
-    unsafe { multiply_as(stream, product, data, (a, b, c)) }
+    unsafe { multiply_as(stream, workspace, product, data, views) }
 }
 
 /// # Safety
 /// As [`multiply`], and `data` has the size of `T`.
 pub(super) unsafe fn multiply_as<T: Element>(
     stream: &Stream,
+    workspace: &mut Workspace,
     product: &Product,
     data: cudaDataType,
-    views: (DeviceView<'_, T>, DeviceView<'_, T>, DeviceViewMut<'_, T>),
+    views: Views<'_, T>,
 ) -> Option<Result<()>> {
     let library = cublas::for_device(stream.device())?;
     let compute = match (data, product.precision) {
@@ -54,13 +60,13 @@ pub(super) unsafe fn multiply_as<T: Element>(
         Compute::CUBLAS_COMPUTE_64F => (&raw const wide[index]).cast::<c_void>(),
         _ => (&raw const narrow[index]).cast(),
     });
-    let [m, n, k, batches] = [product.m, product.n, product.k, product.batches].map(|n| n as i64);
+    let [m, n, k, batches] = sizes([product.m, product.n, product.k, product.batches])?;
     let lower = |s: Strides| (operation(s.transposed), s.lead as i64, s.batch as i64);
     let [(a_op, a_lead, a_batch), (b_op, b_lead, b_batch), (_, c_lead, c_batch)] =
         [product.a, product.b, product.c].map(lower);
     // SAFETY: the product lies within the views, and the factors have the type of the sums.
     Some(unsafe {
-        library.submit(stream, views, |handle, [a, b, c]| {
+        library.submit(stream, workspace, views, |handle, [a, b, c]| {
             #[rustfmt::skip]
             let outcome = call!(library, cublasGemmStridedBatchedEx_64(
                 handle, b_op, a_op, n, m, k,
@@ -73,7 +79,7 @@ pub(super) unsafe fn multiply_as<T: Element>(
     })
 }
 
-/// `None` without cuBLAS.
+/// `None` where cuBLAS is missing or does not suit.
 ///
 /// # Safety
 /// The views are those of a checked [`gbmv`](super::gbmv), and none is empty.
@@ -81,15 +87,15 @@ pub(super) unsafe fn multiply_band<T: Float>(
     stream: &Stream,
     options: &Gemv,
     band: [usize; 2],
-    (a, x, y): (DeviceView<'_, T>, DeviceView<'_, T>, DeviceViewMut<'_, T>),
+    (a, x, y): Views<'_, T>,
 ) -> Option<Result<()>> {
     let library = cublas::for_device(stream.device())?;
     let lengths = if options.transpose { [x.len(), y.len()] } else { [y.len(), x.len()] };
-    let ([rows, columns], [below, above]) = (lengths.map(|n| n as i64), band.map(|n| n as i64));
+    let ([rows, columns], [below, above]) = (sizes(lengths)?, sizes(band)?);
     let (operation, width) = (operation(!options.transpose), below + 1 + above);
     // SAFETY: the band and the vectors lie within the views, and a `Float` is the type of its size.
     Some(unsafe {
-        library.submit(stream, (a, x, y), |handle, [a, x, y]| {
+        library.submit(stream, &mut Workspace::default(), (a, x, y), |handle, [a, x, y]| {
             #[rustfmt::skip]
             macro_rules! gbmv {
                 ($name:ident, $real:ty) => {

@@ -1,6 +1,5 @@
-//! Products on the host, through the `gemm` crates.
+//! Products on the host. Each thread takes one tile of the result, so no sum is shared.
 
-use gemm_common::Parallelism;
 use rayon::prelude::*;
 
 use super::Product;
@@ -8,9 +7,10 @@ use crate::Float;
 
 /// Fewer multiplications than this are not worth waking a thread for.
 const WORK_FOR_A_THREAD: usize = 1 << 18;
+/// The sides of a tile are multiples of this, which suits the widest kernel of `matrixmultiply`.
+const STEP: usize = 16;
 
 /// The first element of a result, of which each thread writes a part.
-#[derive(Clone, Copy)]
 struct Shared<T>(*mut T);
 
 // SAFETY: the threads that share it write different elements.
@@ -23,77 +23,118 @@ impl<T> Shared<T> {
 }
 
 /// # Safety
-/// The product is normalised, and was checked against these lengths.
-pub(super) unsafe fn multiply<T: Float>(
-    product: &Product,
-    a: &[T],
-    b: &[T],
-    c: &mut [T],
-    parallel: bool,
-) {
+/// The product is normalised and not empty, and was checked against these lengths.
+pub(super) unsafe fn multiply<T: Float>(product: &Product, a: &[T], b: &[T], c: &mut [T]) {
     let Product { m, n, k, batches, .. } = *product;
-    let work = [m, n, k].into_iter().fold(batches, usize::saturating_mul);
-    let threads = match parallel && work >= 2 * WORK_FOR_A_THREAD {
-        true => rayon::current_num_threads().min(work / WORK_FOR_A_THREAD),
-        false => 1,
+    let threads = match (batches * m * n).saturating_mul(k) / WORK_FOR_A_THREAD {
+        0 | 1 => 1,
+        worth => worth.min(rayon::current_num_threads()),
     };
-    // The crates share a product among threads, unless it is a matrix by a vector.
-    let (parts, each) = match (m, n) {
-        _ if batches >= threads => (1, Parallelism::None),
-        (1, _) | (_, 1) => (threads.div_ceil(batches), Parallelism::None),
-        _ => (1, Parallelism::Rayon(threads.div_ceil(batches))),
-    };
-    let c = Shared(c.as_mut_ptr());
+    let [height, width] = tile([m, n], threads.div_ceil(batches));
+    let (down, across) = (m.div_ceil(height), n.div_ceil(width));
     let ([a_row, _], [_, b_column]) = (product.a.steps(), product.b.steps());
+    let c = Shared(c.as_mut_ptr());
     let compute = |job: usize| {
-        let (batch, part) = (job / parts, job % parts);
-        let cut = |len: usize| {
-            let first = (part * len.div_ceil(parts)).min(len);
-            (first, len.div_ceil(parts).min(len - first))
-        };
-        let ((row, m), (column, n)) = if m == 1 { ((0, 1), cut(n)) } else { (cut(m), (0, n)) };
-        let a = a.as_ptr().wrapping_add(batch * product.a.batch + row * a_row);
-        let b = b.as_ptr().wrapping_add(batch * product.b.batch + column * b_column);
-        let c = c.at(batch * product.c.batch + row * product.c.lead + column);
-        // SAFETY: this is a part of the checked product, and no other job writes that part.
-        unsafe { multiply_one(&Product { m, n, ..*product }, a, b, c, each) }
+        let (batch, top, left) =
+            (job / across / down, job / across % down * height, job % across * width);
+        let tile = Product { m: height.min(m - top), n: width.min(n - left), ..*product };
+        // With no terms the inputs are empty.
+        let a = a.get(batch * product.a.batch + top * a_row..).unwrap_or_default();
+        let b = b.get(batch * product.b.batch + left * b_column..).unwrap_or_default();
+        let c = c.at(batch * product.c.batch + top * product.c.lead + left);
+        // SAFETY: this is a part of the checked product, and no other job writes that part. A
+        // `Float` is the type of its size.
+        unsafe {
+            match size_of::<T>() {
+                4 => single::multiply(&tile, a.align_to().1, b.align_to().1, c.cast()),
+                _ => double::multiply(&tile, a.align_to().1, b.align_to().1, c.cast()),
+            }
+        }
     };
-    match threads > 1 && batches * parts > 1 {
-        true => (0..batches * parts).into_par_iter().for_each(compute),
-        false => (0..batches * parts).for_each(compute),
+    match threads {
+        1 => (0..batches * down * across).for_each(compute),
+        _ => (0..batches * down * across).into_par_iter().for_each(compute),
     }
 }
 
-/// # Safety
-/// The pointers have room for one product, and nothing else uses its part of `c`.
-unsafe fn multiply_one<T: Float>(
-    product: &Product,
-    a: *const T,
-    b: *const T,
-    c: *mut T,
-    parallelism: Parallelism,
-) {
-    let Product { m, n, k, alpha, beta, .. } = *product;
-    let [[a_row, a_column], [b_row, b_column], [c_row, _]] =
-        [product.a, product.b, product.c].map(|strides| strides.steps().map(|step| step as isize));
-    // The kernels want the result's columns contiguous, so they get the transposed product. They
-    // take the step between columns first, and `beta` before `alpha`.
-    #[rustfmt::skip]
-    macro_rules! call {
-        ($function:expr, $real:ty) => {{
-            let (alpha, beta) = (alpha as $real, beta as $real);
-            let (a, b, c) = (a.cast(), b.cast(), c.cast());
-            $function(
-                n, m, k, c, c_row, 1, beta != 0.0, b, b_row, b_column, a, a_row, a_column,
-                beta, alpha, false, false, false, parallelism,
-            );
-        }};
-    }
-    // SAFETY: the caller's promise, and a `Float` is the type of its size.
-    unsafe {
-        match size_of::<T>() {
-            4 => call!(gemm_f32::gemm::f32::get_gemm_fn(), f32),
-            _ => call!(gemm_f64::gemm::f64::get_gemm_fn(), f64),
+/// The sides of the tiles that cut a result into at most `parts`. A tile costs its area, and its
+/// sides for packing the inputs.
+fn tile([m, n]: [usize; 2], parts: usize) -> [usize; 2] {
+    let side = |len: usize, parts| len.div_ceil(parts).next_multiple_of(STEP);
+    let cuts = (1..=parts).map(|down| [side(m, down), side(n, parts / down)]);
+    cuts.min_by_key(|[height, width]| (height + STEP).saturating_mul(width + STEP))
+        .unwrap_or([m, n])
+}
+
+macro_rules! kernels {
+    ($($module:ident: $real:ty, $gemm:ident;)*) => {$(
+        mod $module {
+            use super::Product;
+
+            /// Independent sums, which fill the vector registers.
+            const LANES: usize = 16;
+            /// The results that a sweep over the columns keeps in the first cache.
+            const RUN: usize = 2048;
+
+            /// # Safety
+            /// The inputs and `c` have room for one product, and nothing else uses its part of `c`.
+            pub unsafe fn multiply(product: &Product, a: &[$real], b: &[$real], c: *mut $real) {
+                let Product { m, n, k, .. } = *product;
+                let (alpha, beta) = (product.alpha as $real, product.beta as $real);
+                let ([a_row, a_column], [b_row, b_column]) = (product.a.steps(), product.b.steps());
+                let c_row = product.c.lead;
+                if k == 0 || (m > 1 && n > 1) {
+                    let [a_row, a_column, b_row, b_column, c_row] =
+                        [a_row, a_column, b_row, b_column, c_row].map(|step| step as isize);
+                    let (a, b) = (a.as_ptr(), b.as_ptr());
+                    // SAFETY: the caller's promise.
+                    return unsafe {
+                        matrixmultiply::$gemm(
+                            m, k, n, alpha, a, a_row, a_column, b, b_row, b_column, beta, c, c_row, 1,
+                        )
+                    };
+                }
+                // Packing a matrix would cost more than its product with a vector.
+                let (rows, matrix, [row_step, column_step], x, x_step, y_step) = match n {
+                    1 => (m, a, [a_row, a_column], b, b_row, c_row),
+                    _ => (n, b, [b_column, b_row], a, a_column, 1),
+                };
+                let store = |row: usize, sum: $real| {
+                    // SAFETY: this is one of the product's results.
+                    let y = unsafe { &mut *c.add(row * y_step) };
+                    *y = if beta == 0.0 { alpha * sum } else { alpha * sum + beta * *y };
+                };
+                if column_step == 1 {
+                    let line = |row: usize| &matrix[row * row_step..][..k];
+                    return (0..rows).for_each(|row| store(row, dot(line(row), x, x_step)));
+                }
+                for first in (0..rows).step_by(RUN) {
+                    let sums = &mut [0.0; RUN][..RUN.min(rows - first)];
+                    for (column, factor) in x.iter().step_by(x_step).take(k).enumerate() {
+                        let column = &matrix[column * column_step + first..];
+                        sums.iter_mut().zip(column).for_each(|(sum, value)| *sum += factor * value);
+                    }
+                    sums.iter().enumerate().for_each(|(row, &sum)| store(first + row, sum));
+                }
+            }
+
+            fn dot(a: &[$real], b: &[$real], b_step: usize) -> $real {
+                if b_step != 1 {
+                    return a.iter().zip(b.iter().step_by(b_step)).map(|(a, b)| a * b).sum();
+                }
+                let (b, b_rest) = b[..a.len()].as_chunks::<LANES>();
+                let (a, a_rest) = a.as_chunks::<LANES>();
+                let mut sums = [0.0; LANES];
+                for (a, b) in a.iter().zip(b) {
+                    (0..LANES).for_each(|lane| sums[lane] += a[lane] * b[lane]);
+                }
+                sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
+            }
         }
-    }
+    )*};
+}
+
+kernels! {
+    single: f32, sgemm;
+    double: f64, dgemm;
 }

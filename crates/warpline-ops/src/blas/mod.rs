@@ -16,9 +16,14 @@ mod product;
 pub use gemm::{Gemm, GemmElement, gemm};
 pub use gemv::{Gemv, gbmv, gemv};
 pub(crate) use product::{Product, Strides};
-use warpline::{DeviceViewMut, Element, Result, Stream};
+use warpline::{DeviceViewMut, Element, Grid, Result, Stream};
 
 use crate::TensorViewMut;
+
+/// For a kernel that loops over `len` items. The block is fixed, since PoCL compiles for each size.
+pub(crate) fn covering(len: usize) -> Grid {
+    Grid::covering(len.min(1 << 28)).with_block_size(128)
+}
 
 /// Lends an output to which `beta` times its old values is added. With 0 it need not have any.
 fn accumulate<T: Element>(

@@ -1,13 +1,14 @@
 //! Products of `f16` and `bf16`. Without cuBLAS they go through `f32` copies.
 
 use half::{bf16, f16};
-use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Element, Grid, Kernel, Result, Stream};
+use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Element, Kernel, Result, Stream};
 
 use super::gemm::{Multiply, checked};
 use super::product::or_else;
-use super::{Gemm, Product, cuda};
+use super::{Gemm, Product, covering, cuda};
 use crate::cache::KernelFile;
 use crate::vendor::cublas::sys::cudaDataType;
+use crate::vendor::cublas::{Views, Workspace};
 use crate::{Precision, TensorView, TensorViewMut};
 
 static KERNELS: KernelFile = KernelFile::new("narrow.cu", include_str!("narrow.cu"));
@@ -38,16 +39,17 @@ fn multiply(
     stream: &Stream,
     product: &Product,
     data: cudaDataType,
-    (a, b, mut c): (DeviceView<'_, u16>, DeviceView<'_, u16>, DeviceViewMut<'_, u16>),
+    (a, b, mut c): Views<'_, u16>,
 ) -> Result<()> {
     if product.spans([a.len(), b.len(), c.len()])?[2] == 0 {
         return Ok(());
     }
     let (product, a, b) = product.normalised::<f32, _>(a, b);
+    let (workspace, views) = (&mut Workspace::default(), (a, b, c.as_view_mut()));
     let by_library = match product.k {
         0 => None,
         // SAFETY: the product was checked against the views, and both types have 16 bits.
-        _ => unsafe { cuda::multiply_as(stream, &product, data, (a, b, c.as_view_mut())) },
+        _ => unsafe { cuda::multiply_as(stream, workspace, &product, data, views) },
     };
     or_else(by_library, || {
         let kernel = |name| KERNELS.kernel::<f32>(stream.device(), name);
@@ -76,7 +78,6 @@ fn convert<A: Element, B: Element>(
     to: DeviceViewMut<'_, B>,
 ) -> Result<()> {
     let len = from.len().min(to.len());
-    let grid = Grid::covering(len.min(1 << 28)).with_block_size(256);
     // SAFETY: each element below `len` belongs to one thread.
-    unsafe { stream.launch(kernel, grid, (len, u32::from(is_bf16), from, to)) }
+    unsafe { stream.launch(kernel, covering(len), (len, u32::from(is_bf16), from, to)) }
 }

@@ -7,6 +7,7 @@ use warpline::{DeviceId, DeviceView, DeviceViewMut, ErrorKind, Result, Stream};
 
 use super::{cuda, host, opencl, portable};
 use crate::error::bail;
+use crate::vendor::cublas::Workspace;
 use crate::{Float, Precision};
 
 /// Where the elements of a batch of matrices lie in a view.
@@ -88,6 +89,18 @@ impl Product {
         b: DeviceView<'_, T>,
         c: DeviceViewMut<'_, T>,
     ) -> Result<()> {
+        self.run_in(&mut Workspace::default(), stream, a, b, c)
+    }
+
+    /// As [`run`](Self::run), for a series of products: a graph would keep a workspace for each.
+    pub fn run_in<T: Float>(
+        &self,
+        workspace: &mut Workspace,
+        stream: &Stream,
+        a: DeviceView<'_, T>,
+        b: DeviceView<'_, T>,
+        c: DeviceViewMut<'_, T>,
+    ) -> Result<()> {
         let [a_span, b_span, c_span] = self.spans([a.len(), b.len(), c.len()])?;
         let (a, b, mut c) = (a.slice(..a_span)?, b.slice(..b_span)?, c.into_slice(..c_span)?);
         if c.is_empty() {
@@ -98,28 +111,20 @@ impl Product {
             DeviceId::Cpu if !stream.is_recording() => {
                 let task = move |(a, b, c): (&[T], &[T], &mut [T])| {
                     // SAFETY: the product was checked against these lengths.
-                    unsafe { host::multiply(&product, a, b, c, true) }
+                    unsafe { host::multiply(&product, a, b, c) }
                 };
                 return stream.host_task((a, b, c), task);
             }
             _ if product.k == 0 => None,
             // SAFETY: the product was checked against the views, and is not empty.
-            DeviceId::Cuda(_) => unsafe { cuda::multiply(stream, &product, a, b, c.as_view_mut()) },
+            DeviceId::Cuda(_) => unsafe {
+                cuda::multiply(stream, workspace, &product, (a, b, c.as_view_mut()))
+            },
             // SAFETY: the same.
             _ => unsafe { opencl::multiply(stream, &product, a, b, c.as_view_mut()) },
         };
         // SAFETY: the product was checked against the views.
         or_else(by_library, || unsafe { portable::multiply(stream, &product, a, b, c) })
-    }
-
-    /// Computes it at once, for a host task. Only with `parallel` does it use other threads.
-    pub fn compute<T: Float>(&self, a: &[T], b: &[T], c: &mut [T], parallel: bool) -> Result<()> {
-        if self.spans([a.len(), b.len(), c.len()])?[2] != 0 {
-            let (product, a, b) = self.normalised::<T, _>(a, b);
-            // SAFETY: the product was checked against these lengths.
-            unsafe { host::multiply(&product, a, b, c, parallel) };
-        }
-        Ok(())
     }
 
     /// How much of `a`, `b` and `c` it uses, if they are that long and the results do not overlap.
@@ -166,6 +171,9 @@ impl Product {
             let (lines, width) = if strides.transposed { (columns, rows) } else { (rows, columns) };
             if lines == 1 {
                 strides.lead = width;
+            }
+            if rows == 0 || columns == 0 {
+                *strides = Strides::rows(0);
             }
             if batches == 1 {
                 strides.batch = 0;

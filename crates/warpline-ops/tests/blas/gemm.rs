@@ -1,4 +1,4 @@
-use warpline::{Device, DeviceId, ErrorKind, KernelCache, Result};
+use warpline::{Device, DeviceId, DeviceView, ErrorKind, KernelCache, Result, Stream};
 use warpline_ops::blas::{Gemm, gemm};
 use warpline_ops::{Precision, SharedTensor, TensorView, TensorViewMut};
 
@@ -59,7 +59,7 @@ fn at_offsets<T: Number>(way: &Way, batches: usize, [m, n, k]: [usize; 3]) -> Re
 }
 
 fn large_shapes<T: Number>(way: &Way) -> Result<()> {
-    for shape in [[131, 67, 97], [2, 3, 5003], [65, 130, 2], [1, 1031, 700], [1031, 1, 700]] {
+    for shape in [[131, 67, 97], [2, 3, 5003], [65, 130, 2], [1, 4103, 200], [4103, 1, 200]] {
         at_offsets::<T>(way, 1, shape)?;
     }
     at_offsets::<T>(way, 3, [70, 33, 90])
@@ -222,25 +222,39 @@ fn shapes_that_do_not_fit_are_refused_with_both_sides() {
     });
 }
 
-#[test]
-#[ignore = "takes 9 GiB of each device"]
-fn a_matrix_may_have_more_than_two_to_the_31_elements() {
-    let long = (1 << 31) + 5;
+/// Gives `test` 2^31 + 1000 elements. The last four are 2, and the rest 0.
+fn with_long_buffer(test: impl Fn(&Stream, DeviceView<'_, f32>) -> Result<()>) {
     let has_room = |device: &Device| device.summary().max_buffer_bytes >= 9 << 30;
     on_devices("9 GiB in one buffer", has_room, |device| {
         let stream = device.new_stream()?;
-        let mut values = stream.zeros::<f32>(long + 1)?;
-        stream.fill(values.slice_mut(long - 3..)?, 2.0)?;
+        let mut values = stream.zeros::<f32>((1 << 31) + 1000)?;
+        stream.fill(values.slice_mut((1 << 31) + 996..)?, 2.0)?;
+        test(&stream, values.as_view())
+    });
+}
+
+#[test]
+#[ignore = "takes 9 GiB of each device"]
+fn a_sum_may_have_more_than_two_to_the_31_terms() {
+    with_long_buffer(|stream, values| {
+        let long = values.len() - 1;
         let (row, column) = (values.slice(..long)?, values.slice(1..)?);
         let (a, b) = (TensorView::new(row, [1, long])?, TensorView::new(column, [long, 1])?);
         let mut c = SharedTensor::new([1, 1])?;
-        gemm(&stream, &Gemm::new(), a, b, &mut c)?;
+        gemm(stream, &Gemm::new(), a, b, &mut c)?;
         assert_eq!(c.to_vec()?, [12.0]);
+        Ok(())
+    });
+}
 
-        let rows = (long + 1) / 254;
-        let a = TensorView::new(values.slice(long + 1 - rows * 254..)?, [rows, 254])?;
+#[test]
+#[ignore = "takes 9 GiB of each device"]
+fn a_matrix_may_have_more_than_two_to_the_31_elements() {
+    with_long_buffer(|stream, values| {
+        let rows = values.len() / 129;
+        let a = TensorView::new(values.slice(values.len() - rows * 129..)?, [rows, 129])?;
         let mut c = SharedTensor::new([rows, 2])?;
-        gemm(&stream, &Gemm::new(), a, tensor(&[254, 2], &[1.0; 508]), &mut c)?;
+        gemm(stream, &Gemm::new(), a, tensor(&[129, 2], &[1.0; 258]), &mut c)?;
         let c = c.to_vec()?;
         assert_eq!((c.iter().sum::<f32>(), &c[c.len() - 2..]), (16.0, &[8.0; 2][..]));
         Ok(())

@@ -8,8 +8,9 @@ use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Grid, KernelParameters, 
 use super::RnnCell;
 use super::plan::{Layer, Plan};
 use crate::Float;
-use crate::blas::{Product, Strides};
+use crate::blas::{Product, Strides, covering};
 use crate::cache::KernelFile;
+use crate::vendor::cublas::Workspace;
 
 static KERNELS: KernelFile = KernelFile::new("cells.cu", include_str!("cells.cu"));
 
@@ -36,7 +37,7 @@ fn step_launch(plan: &Plan, step: usize) -> (Grid, impl KernelParameters) {
     };
     let (states, [step_rows, sequence_rows]) = (directions * batch * hidden, plan.row_steps());
     let sizes = (cell, states, steps, batch, hidden, directions, step_rows, sequence_rows, step);
-    (Grid::covering(states.min(1 << 28)).with_block_size(128), sizes)
+    (covering(states), sizes)
 }
 
 /// # Safety
@@ -51,6 +52,7 @@ pub(super) unsafe fn forward<T: Float>(
 ) -> Result<()> {
     let (Plan { batch, hidden, gates: width, .. }, rows) = (*plan, plan.rows());
     let kernel = KERNELS.kernel::<T>(stream.device(), "forward_step")?;
+    let workspace = &mut Workspace::default();
     let mut recurrent = stream.alloc::<T>(plan.directions * batch * width)?;
     let (saves, layers) = (saved.is_some(), plan.options.layers);
     // With nothing to save, all layers share their gates and one output: a layer has read all of
@@ -78,7 +80,13 @@ pub(super) unsafe fn forward<T: Float>(
         let input = if index == 0 { x } else { input.as_view() };
         let (b, c) = (for_weight(layer.inputs), Strides::rows(width).with_batch(rows * width));
         let product = Product { b, c, ..plan.product(rows, width, layer.inputs) };
-        product.run(stream, input, weight.slice(layer.input_weight..)?, input_terms)?;
+        product.run_in(
+            workspace,
+            stream,
+            input,
+            weight.slice(layer.input_weight..)?,
+            input_terms,
+        )?;
 
         let [mut gates, mut before, mut extra, output] =
             work.get_disjoint_mut([gates, before, extra, output])?;
@@ -93,7 +101,13 @@ pub(super) unsafe fn forward<T: Float>(
             ..plan.product(batch, width, hidden)
         };
         for step in 0..plan.steps {
-            product.run(stream, h.as_view(), hidden_weight, recurrent.as_view_mut())?;
+            product.run_in(
+                workspace,
+                stream,
+                h.as_view(),
+                hidden_weight,
+                recurrent.as_view_mut(),
+            )?;
             let (grid, sizes) = step_launch(plan, step);
             let arguments = (
                 sizes,
@@ -120,6 +134,7 @@ pub(super) unsafe fn backward<T: Float>(
 ) -> Result<()> {
     let (Plan { steps, batch, hidden, gates: width, .. }, rows) = (*plan, plan.rows());
     let kernel = KERNELS.kernel::<T>(stream.device(), "backward_step")?;
+    let workspace = &mut Workspace::default();
     let (is_gru, layers) = (plan.options.cell == RnnCell::Gru, plan.options.layers);
     let mut dgates = stream.alloc::<T>(plan.gates_len())?;
     let mut gru_gates = stream.alloc::<T>(usize::from(is_gru) * plan.gates_len())?;
@@ -154,7 +169,13 @@ pub(super) unsafe fn backward<T: Float>(
                 ..plan.product(batch, hidden, width)
             };
             let terms = if is_gru { &gru_gates } else { &dgates }.slice(first * width..)?;
-            product.run(stream, terms, weight.slice(layer.hidden_weight..)?, dh.as_view_mut())?;
+            product.run_in(
+                workspace,
+                stream,
+                terms,
+                weight.slice(layer.hidden_weight..)?,
+                dh.as_view_mut(),
+            )?;
         }
 
         // Each part of the weight sums, over the rows, a gate's gradient times what it multiplied.
@@ -173,7 +194,13 @@ pub(super) unsafe fn backward<T: Float>(
                 c: for_weight(columns),
                 ..plan.product(width, columns, rows)
             };
-            product.run(stream, terms.as_view(), factors, dweight.slice_mut(first..)?)?;
+            product.run_in(
+                workspace,
+                stream,
+                terms.as_view(),
+                factors,
+                dweight.slice_mut(first..)?,
+            )?;
         }
 
         let mut dinput = if index == 0 { dx.as_view_mut() } else { between.as_view_mut() };
@@ -182,7 +209,7 @@ pub(super) unsafe fn backward<T: Float>(
             let product = Product { batches: 1, beta, ..plan.product(rows, layer.inputs, width) };
             let terms = dgates.slice(direction * rows * width..)?;
             let matrix = weight.slice(layer.input_weight + direction * layer.direction_step..)?;
-            product.run(stream, terms, matrix, dinput.as_view_mut())?;
+            product.run_in(workspace, stream, terms, matrix, dinput.as_view_mut())?;
         }
     }
     Ok(())
