@@ -7,10 +7,11 @@ use crate::print::note;
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// The library's advice names Rust calls, for which the command has options.
-const ADVICE: [(&str, &str); 3] = [
+const ADVICE: [(&str, &str); 4] = [
     ("`Source::with_instance`", "its arguments, as in `--kernel 'name<float, 4>'`"),
     ("`Source::with_include_dir`", "`-I`"),
     (", and launch from Rust", ""),
+    (", and launch them from Rust", " alone"),
 ];
 
 #[derive(Debug)]

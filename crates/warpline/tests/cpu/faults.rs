@@ -28,9 +28,9 @@ fn failure(module: &Module, name: &str) -> Result<Error> {
     Ok(error)
 }
 
-/// The line that ends with a comment, and the thread with this index in the grid.
+/// The line that has a comment, and the thread with this index in the grid.
 fn site(comment: &str, thread: u32) -> (Option<(String, u32)>, [u32; 3], [u32; 3]) {
-    let line = FAULTS.lines().position(|line| line.ends_with(&format!("// {comment}"))).unwrap();
+    let line = FAULTS.lines().position(|line| line.split(" // ").any(|it| it == comment)).unwrap();
     (Some(("faults.cu".into(), line as u32 + 1)), [thread / 64, 0, 0], [thread % 64, 0, 0])
 }
 
@@ -42,7 +42,7 @@ fn parts(site: &FaultSite) -> (Option<(String, u32)>, [u32; 3], [u32; 3]) {
 fn each_fault_names_its_line_thread_argument_and_index() {
     // The kernel, the thread, the other thread, the argument and the index.
     type Case = (&'static str, FaultKind, u32, Option<u32>, Option<usize>, Option<i64>);
-    let cases: [Case; 26] = [
+    let cases: [Case; 27] = [
         ("read_past_view", OutOfBounds, 127, None, Some(0), Some(128)),
         ("write_before_view", OutOfBounds, 70, None, Some(1), Some(-1)),
         ("write_far_away", OutOfBounds, 0, None, Some(1), Some(1 << 27)),
@@ -60,6 +60,7 @@ fn each_fault_names_its_line_thread_argument_and_index() {
         ("unwritten_shared", Uninitialized, 64 + 54, None, None, Some(36)),
         ("missing_barrier", Race, 1, Some(0), None, Some(0)),
         ("overwritten_too_early", Race, 1, Some(0), None, Some(4)),
+        ("one_cell_for_all", Race, 1, Some(0), None, Some(0)),
         ("race_between_blocks", Race, 66, Some(3), Some(1), Some(7)),
         ("syncwarp_with_too_few_lanes", Race, 16, Some(0), Some(1), Some(0)),
         ("flag_without_fence", Race, 64, Some(0), Some(1), Some(0)),

@@ -86,6 +86,11 @@ KERNEL(overwritten_too_early) {
     __syncthreads();
     y[ID] = tile[0];
 }
+KERNEL(one_cell_for_all) {
+    __shared__ int cell;
+    cell = x[ID];  // one_cell_for_all, other // one_cell_for_all
+    y[ID] = cell;
+}
 KERNEL(race_between_blocks) {
     if (ID == 3) y[7] = 1;  // race_between_blocks, other
     __syncthreads();

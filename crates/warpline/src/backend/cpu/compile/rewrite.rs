@@ -60,7 +60,7 @@ pub(super) fn rewrite(
                 unit.remove(index..unit.after_group(index + 1));
             }
             "__device__" | "__constant__" => device(unit, start, index, checked),
-            "__shared__" => shared(unit, start, index, &mut scope),
+            "__shared__" => shared(unit, start, index, &mut scope, checked),
             "asm" | "__asm" | "__asm__" => inline_ptx(unit, index, &scope, &mut ptx)?,
             "<" if is_launch(unit, index) => bail!(
                 Compile,
@@ -131,12 +131,22 @@ fn device(unit: &mut Unit<'_>, start: usize, keyword: usize, checked: bool) {
 }
 
 /// Makes a shared variable thread-local, or a reference to the block's dynamic shared memory.
-fn shared<'a>(unit: &mut Unit<'a>, start: usize, keyword: usize, scope: &mut Scope<'a>) {
+fn shared<'a>(
+    unit: &mut Unit<'a>,
+    start: usize,
+    keyword: usize,
+    scope: &mut Scope<'a>,
+    checked: bool,
+) {
     let Some(end) = find(unit, keyword..unit.tokens.len(), ";") else { return };
     let storage = ["static", "extern"].map(|word| find(unit, start..end, word));
     storage.iter().flatten().for_each(|&index| unit.remove(index..index + 1));
     if storage[1].is_none() {
-        return unit.replace(keyword, "static thread_local __attribute__((aligned(16)))");
+        // Where each read follows the thread's own write, the compiler would drop the variable, and
+        // with it the writes that race.
+        let kept = if checked { ", used" } else { "" };
+        let storage = format!("static thread_local __attribute__((aligned(16){kept}))");
+        return unit.replace(keyword, storage);
     }
     unit.replace(
         keyword,
