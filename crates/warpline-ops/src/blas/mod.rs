@@ -12,10 +12,12 @@ mod narrow;
 mod opencl;
 mod portable;
 mod product;
+mod vectors;
 
 pub use gemm::{Gemm, GemmElement, gemm};
 pub use gemv::{Gemv, gbmv, gemv};
 pub(crate) use product::{Product, Strides};
+pub use vectors::{asum, axpy, copy, dot, nrm2, scal, swap};
 use warpline::{DeviceViewMut, Element, Grid, Result, Stream};
 
 use crate::TensorViewMut;

@@ -18,7 +18,8 @@ __device__ void store(__global real* result, real sum, real alpha, real beta) {
 // Copies what is left of `lines` by `terms` elements into a tile, and fills the rest with zeros.
 __device__ void load_tile(__local real* tile, __global const real* matrix, size_t first,
                           size_t lines, size_t line_step, size_t terms, size_t term_step) {
-    for (unsigned i = threadIdx.x; i < TILE * DEPTH; i += BLOCK) {
+    for (unsigned turn = 0; turn < TILE * DEPTH / BLOCK; turn++) {
+        unsigned i = turn * BLOCK + threadIdx.x;
         unsigned line = term_step == 1 ? i / DEPTH : i % TILE;
         unsigned term = term_step == 1 ? i % DEPTH : i / TILE;
         bool inside = line < lines && term < terms;
@@ -84,11 +85,12 @@ __global__ void __launch_bounds__(BLOCK) matrix_vector(
     size_t results = rows * batches, step = (size_t)gridDim.x * group;
     for (size_t first = (size_t)blockIdx.x * group; first < results; first += step) {
         size_t batch = (first + slot) / rows, row = (first + slot) % rows;
-        size_t start = row > below ? row - below : 0;
+        // Signed, since Oclgrind lacks the saturating subtraction that a compiler would make of this.
+        int64_t start = (int64_t)row - (int64_t)below;
         size_t end = batch >= batches ? 0 : row + above < columns ? row + above + 1 : columns;
         size_t line = batch * a_batch + row * a_row, vector = batch * x_batch;
         real sum = 0;
-        for (size_t column = start + lane; column < end; column += lanes) {
+        for (size_t column = (start < 0 ? 0 : start) + lane; column < end; column += lanes) {
             sum += a[line + column * a_column] * x[vector + column * x_step];
         }
         sums[thread] = sum;

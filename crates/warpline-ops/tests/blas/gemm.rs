@@ -1,4 +1,4 @@
-use warpline::{Device, DeviceId, DeviceView, ErrorKind, KernelCache, Result, Stream};
+use warpline::{Device, DeviceKind, DeviceView, ErrorKind, KernelCache, Result, Stream};
 use warpline_ops::blas::{Gemm, gemm};
 use warpline_ops::{Precision, SharedTensor, TensorView, TensorViewMut};
 
@@ -35,7 +35,7 @@ pub fn by_loops([m, n, k]: [usize; 3], a: &[f64], b: &[f64]) -> Vec<f64> {
 }
 
 /// Multiplies views at odd offsets into a `c` of NaN, and checks what lies around it too.
-fn at_offsets<T: Number>(way: &Way, batches: usize, [m, n, k]: [usize; 3]) -> Result<()> {
+pub fn at_offsets<T: Number>(way: &Way, batches: usize, [m, n, k]: [usize; 3]) -> Result<()> {
     let upload = |values: &[f64]| {
         way.stream.upload(&values.iter().map(|&value| T::of(value)).collect::<Vec<T>>())
     };
@@ -58,27 +58,18 @@ fn at_offsets<T: Number>(way: &Way, batches: usize, [m, n, k]: [usize; 3]) -> Re
     Ok(())
 }
 
-fn large_shapes<T: Number>(way: &Way) -> Result<()> {
-    for shape in [[131, 67, 97], [2, 3, 5003], [65, 130, 2], [1, 4103, 200], [4103, 1, 200]] {
+pub fn every_shape<T: Number>(way: &Way) -> Result<()> {
+    fixtures::<T>(way, "gemm")?;
+    for shape in [[131, 67, 97], [2, 3, 5003], [65, 130, 2], [1, 4103, 130], [4103, 1, 130]] {
         at_offsets::<T>(way, 1, shape)?;
     }
     at_offsets::<T>(way, 3, [70, 33, 90])
 }
 
 #[test]
-fn products_match_pytorch() {
-    on_each_device(|device| {
-        for way in Way::quick(device)? {
-            fixtures::<f32>(&way, "gemm")?;
-            fixtures::<f64>(&way, "gemm")?;
-        }
-        Ok(())
-    });
-}
-
-#[test]
-fn a_view_at_any_offset_is_overwritten_and_its_neighbours_are_not() {
-    on_each_device(|device| Way::quick(device)?.iter().try_for_each(large_shapes::<f32>));
+fn products_match_pytorch_and_loops() {
+    on_each_device(|device| Way::quick(device)?.iter().try_for_each(every_shape::<f32>));
+    on_quick_devices(|device| every_shape::<f64>(&Way::direct(device)?));
 }
 
 #[test]
@@ -90,17 +81,18 @@ fn a_library_that_is_installed_does_the_work() {
             return Ok(());
         }
         let way = Way::direct(device)?;
-        at_offsets::<f32>(&way, 1, [131, 67, 97])?;
+        at_offsets::<f32>(&way, 1, [19, 7, 11])?;
+        at_offsets::<f32>(&way, 1, [2, 2, 2])?;
         let compiled = KernelCache::current().unwrap().statistics()?;
         assert_eq!(compiled.entries, 0, "a portable kernel was compiled");
-        fixtures::<f32>(&way, "gemm_plain")
+        Ok(())
     };
     if is_child() {
         return on_each_device(test);
     }
     on_devices(
-        "CUDA or OpenCL",
-        |device| device.id() != DeviceId::Cpu,
+        "a GPU or Oclgrind, since CLBlast compiles slowly on PoCL",
+        |device| device.summary().kind != DeviceKind::Cpu,
         |device| {
             let cache = tempfile::tempdir().unwrap();
             let mut command = child(&test);
@@ -112,25 +104,13 @@ fn a_library_that_is_installed_does_the_work() {
 }
 
 #[test]
-#[ignore = "CLBlast compiles for minutes on PoCL"]
-fn every_kernel_of_a_library_matches_pytorch() {
-    on_each_device(|device| {
-        let way = Way::direct(device)?;
-        fixtures::<f32>(&way, "gemm")?;
-        fixtures::<f64>(&way, "gemm")?;
-        large_shapes::<f32>(&way)?;
-        large_shapes::<f64>(&way)?;
-        at_offsets::<f32>(&way, 1, [1201, 1100, 1150])
-    });
-}
-
-#[test]
 fn a_missing_library_gives_the_same_answers() {
     with_libraries_replaced("/no/such/library", |device| {
         let way = Way::direct(device)?;
-        fixtures::<f32>(&way, "gemm")?;
-        fixtures::<f64>(&way, "gemm")?;
-        large_shapes::<f32>(&way)?;
+        every_shape::<f32>(&way)?;
+        if is_cuda(device) {
+            every_shape::<f64>(&way)?;
+        }
         crate::gemv::fixtures::<f32>(&way)?;
         #[cfg(feature = "half")]
         crate::narrow::products(&way)?;

@@ -3,7 +3,7 @@ use warpline_ops::blas::{Gemv, gbmv, gemv};
 
 use crate::FIXTURES;
 use crate::support::*;
-use crate::ways::Way;
+use crate::ways::*;
 
 pub fn fixtures<T: Number>(way: &Way) -> Result<()> {
     for case in cases(FIXTURES, "gemv") {
@@ -30,10 +30,10 @@ fn dense_and_banded_products_match_pytorch() {
     on_each_device(|device| {
         for way in [Way::direct(device)?, Way::recorded(device)?] {
             fixtures::<f32>(&way)?;
-            fixtures::<f64>(&way)?;
         }
         Ok(())
     });
+    on_quick_devices(|device| fixtures::<f64>(&Way::direct(device)?));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod narrow;
 mod rnn;
 #[path = "../support/mod.rs"]
 mod support;
+mod vectors;
 mod ways;
 
 const FIXTURES: &[u8] = include_bytes!("../fixtures/blas.safetensors");

@@ -4,7 +4,7 @@ use warpline_ops::SharedTensor;
 use warpline_ops::nn::{Rnn, RnnCell, RnnStates, rnn, rnn_backward, rnn_training};
 
 use crate::support::*;
-use crate::ways::Way;
+use crate::ways::*;
 
 const FIXTURES: &[u8] = include_bytes!("../fixtures/rnn.safetensors");
 
@@ -41,7 +41,7 @@ fn with_states<T: Number>(
     Ok(())
 }
 
-fn fixtures<T: Number>(way: &Way) -> Result<()> {
+pub fn fixtures<T: Number>(way: &Way) -> Result<()> {
     for case in cases(FIXTURES, "") {
         let options = options(&case);
         let [x, weight, dy] = ["x", "weight", "dy"].map(|name| case.input::<T>(name));
@@ -79,17 +79,8 @@ fn fixtures<T: Number>(way: &Way) -> Result<()> {
 
 #[test]
 fn outputs_states_and_gradients_match_pytorch() {
-    on_each_device(|device| {
-        let ways = Way::quick(device)?;
-        ways.iter().try_for_each(fixtures::<f32>)?;
-        fixtures::<f64>(&ways[0])
-    });
-}
-
-#[test]
-#[ignore = "CLBlast compiles for minutes on PoCL"]
-fn networks_on_clblast_match_pytorch() {
-    on_devices("OpenCL", is_opencl, |device| fixtures::<f32>(&Way::direct(device)?));
+    on_each_device(|device| Way::quick(device)?.iter().try_for_each(fixtures::<f32>));
+    on_quick_devices(|device| fixtures::<f64>(&Way::direct(device)?));
 }
 
 #[test]

@@ -35,6 +35,29 @@ impl Way {
     }
 }
 
+/// Runs a test of `f64` on all but OpenCL devices, where compiling each kernel again takes seconds.
+/// The test below covers those.
+pub fn on_quick_devices(test: impl Fn(&Device) -> Result<()>) {
+    on_devices("CUDA or the CPU", |device| !is_opencl(device), test);
+}
+
+#[test]
+#[ignore = "takes minutes on PoCL"]
+fn opencl_matches_pytorch_in_every_way_and_type() {
+    on_devices("OpenCL", is_opencl, |device| {
+        for way in [Way::direct(device)?, Way::recorded(device)?] {
+            crate::gemm::every_shape::<f32>(&way)?;
+            crate::rnn::fixtures::<f32>(&way)?;
+            crate::gemm::every_shape::<f64>(&way)?;
+            crate::gemv::fixtures::<f64>(&way)?;
+            crate::rnn::fixtures::<f64>(&way)?;
+            crate::vectors::fixtures::<f64>(&way)?;
+        }
+        // Large enough for CLBlast to pad and transpose into temporaries.
+        crate::gemm::at_offsets::<f32>(&Way::direct(device)?, 1, [1201, 1100, 1150])
+    });
+}
+
 /// Whether the BLAS of the device's API is installed.
 pub fn has_library(device: &Device) -> bool {
     let name = if is_cuda(device) { "cuBLAS" } else { "CLBlast" };
