@@ -1,17 +1,15 @@
-//! The work that is for each channel: bias, residual and activation, and the bias's gradient.
+//! The bias, residual and activation of a convolution, and a pass for when they are not fused.
 
-use warpline::{DeviceView, DeviceViewMut, Grid, Result, Stream};
+use warpline::{DeviceView, DeviceViewMut, KernelParameters, Result, Stream};
 
 use super::{Epilogue, Geometry};
 use crate::Float;
 use crate::cache::KernelFile;
-use crate::nn::{Activation, Layout};
+use crate::nn::Activation;
+use crate::nn::channels::Channels;
+use crate::nn::launch::thread_each;
 
 static KERNELS: KernelFile = KernelFile::new("epilogue.cu", include_str!("epilogue.cu"));
-
-const BLOCK: usize = 256;
-const MAX_BLOCKS: usize = 1 << 16;
-const TERMS_IN_A_PASS: usize = 64;
 
 /// An [`Epilogue`] whose tensors have the right shapes and are on the stream's device.
 #[derive(Clone, Copy)]
@@ -22,6 +20,8 @@ pub(crate) struct Finish<'a, T: Float> {
 }
 
 impl<'a, T: Float> Finish<'a, T> {
+    pub const NONE: Self = Self { bias: None, residual: None, activation: None };
+
     pub(super) fn new(
         stream: &Stream,
         geometry: &Geometry,
@@ -54,54 +54,21 @@ impl<'a, T: Float> Finish<'a, T> {
         }
         let kernel = KERNELS.kernel::<T>(stream.device(), "finish")?;
         sum(y.as_view_mut())?;
+        let (len, channels) = (y.len(), Channels::of("y", &geometry.y_shape(), geometry.layout)?);
+        let arguments = (y, self.parameters(), len, channels.count, channels.run);
+        // SAFETY: one thread touches each element below `len`, which `y` and the residual have. The
+        // bias has an element for each channel.
+        unsafe { stream.launch(&kernel, thread_each(&kernel, len), arguments) }
+    }
+
+    /// For a kernel: the bias or null, the residual or null, and the activation's number.
+    pub fn parameters(&self) -> impl KernelParameters + use<'a, T> {
         let activation: i32 = match self.activation {
             None => 0,
             Some(Activation::Relu) => 1,
             Some(Activation::Sigmoid) => 2,
             Some(Activation::Tanh) => 3,
         };
-        let (len, run) = (y.len(), channel_run(geometry.layout, geometry.result));
-        let grid = Grid::blocks(len.div_ceil(BLOCK).min(MAX_BLOCKS), BLOCK);
-        let arguments = (y, self.bias, self.residual, len, geometry.outputs, run, activation);
-        // SAFETY: one thread touches each element below `len`, which `y` and the residual have. The
-        // bias is read below `outputs`, its length.
-        unsafe { stream.launch(&kernel, grid, arguments) }
+        (self.bias, self.residual, activation)
     }
-}
-
-/// How many consecutive elements of images with these sides are of one channel.
-pub(super) fn channel_run(layout: Layout, [height, width]: [usize; 2]) -> usize {
-    match layout {
-        Layout::ChannelsFirst => height * width,
-        Layout::ChannelsLast => 1,
-    }
-}
-
-/// Sets `sums` to the sum of each channel of `values`, which are `[rows, sums.len(), run]`.
-pub(super) fn sum_channels<T: Float>(
-    stream: &Stream,
-    values: DeviceView<'_, T>,
-    run: usize,
-    mut sums: DeviceViewMut<'_, T>,
-) -> Result<()> {
-    if values.is_empty() {
-        return stream.fill(sums, T::ZERO);
-    }
-    let kernel = KERNELS.kernel::<T>(stream.device(), "sum_channels")?;
-    let channels = sums.len();
-    let terms = values.len() / channels;
-    // Each pass leaves `parts` sums for each channel, and they are the next one's rows.
-    let parts = terms.div_ceil(TERMS_IN_A_PASS);
-    let pass = |sums: DeviceViewMut<'_, T>| {
-        let grid = Grid::blocks(sums.len().div_ceil(BLOCK).min(MAX_BLOCKS), BLOCK);
-        // SAFETY: one thread writes each of the `parts * channels` sums, and it reads its channel's
-        // terms below `terms`.
-        unsafe { stream.launch(&kernel, grid, (values, sums, channels, run, terms, parts)) }
-    };
-    if parts == 1 {
-        return pass(sums.as_view_mut());
-    }
-    let mut partial = stream.alloc::<T>(parts * channels)?;
-    pass(partial.as_view_mut())?;
-    sum_channels(stream, partial.as_view(), 1, sums)
 }

@@ -113,7 +113,26 @@ impl Geometry {
         Ok(geometry)
     }
 
+    /// The sizes of x, the weight and y, in the order of [`Layout::ChannelsFirst`].
+    pub fn sizes(&self) -> [[usize; 4]; 3] {
+        [
+            [self.batch, self.inputs, self.image[0], self.image[1]],
+            [self.outputs, self.inputs / self.groups, self.window[0], self.window[1]],
+            [self.batch, self.outputs, self.result[0], self.result[1]],
+        ]
+    }
+
+    /// The elements of one channel of y.
+    pub fn pixels(&self) -> usize {
+        self.batch * self.result[0] * self.result[1]
+    }
+
+    /// The products in one sum of y.
+    pub fn terms(&self) -> usize {
+        self.inputs / self.groups * self.window[0] * self.window[1]
+    }
+
     pub fn y_shape(&self) -> [usize; 4] {
-        self.layout.join([self.batch, self.outputs, self.result[0], self.result[1]])
+        self.layout.join(self.sizes()[2])
     }
 }

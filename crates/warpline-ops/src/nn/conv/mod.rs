@@ -1,6 +1,7 @@
 //! 2-D convolution and its gradients. This file checks the operands and deals with empty ones, so
 //! that the implementations below it see neither.
 
+mod cuda;
 mod epilogue;
 mod geometry;
 mod options;
@@ -9,10 +10,12 @@ mod portable;
 pub(crate) use epilogue::Finish;
 pub(crate) use geometry::Geometry;
 pub use options::{Conv2d, Epilogue};
-use warpline::{Result, Stream};
+use warpline::{DeviceId, DeviceView, DeviceViewMut, Result, Stream};
 
 use super::Layout;
+use super::channels::{Channels, Sums, Terms};
 use crate::cache::check_float;
+use crate::vendor::cudnn::Pass;
 use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
 
 /// Convolves the images `x` with `weight`, and stores the sums in `y` after `epilogue`.
@@ -108,15 +111,8 @@ fn forward<T: Float>(
     check_float::<T>(stream.device())?;
     let finish = Finish::new(stream, &geometry, epilogue)?;
     let (x, weight) = (x.read(stream.device())?, weight.read(stream.device())?);
-    y.overwrite(stream, |y| {
-        if y.is_empty() {
-            Ok(())
-        } else if x.is_empty() {
-            finish.after(stream, &geometry, y, |y| stream.fill(y, T::ZERO))
-        } else {
-            portable::forward(stream, &geometry, x, weight, finish, y)
-        }
-    })
+    let call = Call { pass: Pass::Forward, geometry: &geometry, inputs: [x, weight], finish };
+    y.overwrite(stream, |y| call.run(stream, options, y))
 }
 
 fn backward_input<T: Float>(
@@ -130,12 +126,9 @@ fn backward_input<T: Float>(
     dy.expect_shape("dy", &geometry.y_shape())?;
     check_float::<T>(stream.device())?;
     let (weight, dy) = (weight.read(stream.device())?, dy.read(stream.device())?);
-    dx.overwrite(stream, |dx| {
-        if dx.is_empty() || dy.is_empty() {
-            return stream.fill(dx, T::ZERO);
-        }
-        portable::backward_input(stream, &geometry, weight, dy, dx)
-    })
+    let (inputs, finish) = ([weight, dy], Finish::NONE);
+    let call = Call { pass: Pass::InputGradient, geometry: &geometry, inputs, finish };
+    dx.overwrite(stream, |dx| call.run(stream, options, dx))
 }
 
 fn backward_weight<T: Float>(
@@ -149,12 +142,9 @@ fn backward_weight<T: Float>(
     dy.expect_shape("dy", &geometry.y_shape())?;
     check_float::<T>(stream.device())?;
     let (x, dy) = (x.read(stream.device())?, dy.read(stream.device())?);
-    dweight.overwrite(stream, |dweight| {
-        if x.is_empty() || dy.is_empty() {
-            return stream.fill(dweight, T::ZERO);
-        }
-        portable::backward_weight(stream, &geometry, x, dy, dweight)
-    })
+    let (inputs, finish) = ([x, dy], Finish::NONE);
+    let call = Call { pass: Pass::WeightGradient, geometry: &geometry, inputs, finish };
+    dweight.overwrite(stream, |dweight| call.run(stream, options, dweight))
 }
 
 fn backward_bias<T: Float>(
@@ -163,10 +153,43 @@ fn backward_bias<T: Float>(
     dy: TensorView<'_, T>,
     mut dbias: TensorViewMut<'_, T>,
 ) -> Result<()> {
-    let [_, channels, height, width] = layout.split(dy.dims("dy")?);
-    dbias.expect_shape("dbias", &[channels])?;
-    check_float::<T>(stream.device())?;
+    let channels = Channels::of("dy", &dy.dims::<4>("dy")?, layout)?;
+    dbias.expect_shape("dbias", &[channels.count])?;
+    let mut sums = Sums::new(stream, channels)?;
     let dy = dy.read(stream.device())?;
-    let run = epilogue::channel_run(layout, [height, width]);
-    dbias.overwrite(stream, |dbias| epilogue::sum_channels(stream, dy, run, dbias))
+    dbias.overwrite(stream, |dbias| sums.add(Terms::Values(dy), 1, dbias))
+}
+
+/// A convolution or a gradient, but for its output. Each view has the length that the geometry
+/// implies.
+#[derive(Clone, Copy)]
+struct Call<'a, T: Float> {
+    pass: Pass,
+    geometry: &'a Geometry,
+    /// Of x, the weight and y, the two that the pass reads.
+    inputs: [DeviceView<'a, T>; 2],
+    finish: Finish<'a, T>,
+}
+
+impl<T: Float> Call<'_, T> {
+    fn run(&self, stream: &Stream, options: &Conv2d, out: DeviceViewMut<'_, T>) -> Result<()> {
+        if out.is_empty() {
+            Ok(())
+        } else if self.inputs.iter().any(DeviceView::is_empty) {
+            self.finish.after(stream, self.geometry, out, |out| stream.fill(out, T::ZERO))
+        } else if matches!(stream.device().id(), DeviceId::Cuda(_)) {
+            cuda::run(stream, options, self, out)
+        } else {
+            self.run_portable(stream, out)
+        }
+    }
+
+    fn run_portable(&self, stream: &Stream, out: DeviceViewMut<'_, T>) -> Result<()> {
+        let Self { pass, geometry, inputs: [a, b], finish } = *self;
+        match pass {
+            Pass::Forward => portable::forward(stream, geometry, a, b, finish, out),
+            Pass::InputGradient => portable::backward_input(stream, geometry, a, b, out),
+            Pass::WeightGradient => portable::backward_weight(stream, geometry, a, b, out),
+        }
+    }
 }

@@ -31,9 +31,9 @@ pub struct Conv2d {
     pub layout: Layout,
     /// Whether `f32` products may be rounded.
     pub precision: Precision,
-    /// Whether the first call with each shape times cuDNN's algorithms and keeps the fastest. That
-    /// call waits for the timing, and the last bits of the results may differ between processes.
-    /// The default is to follow cuDNN's heuristics.
+    /// Whether, on CUDA, the first call with each shape times the algorithms and keeps the fastest.
+    /// The last bits of the results may then differ between processes, and if an FFT wins, a NaN or
+    /// an infinity reaches outputs whose windows do not hold it. The default is `false`.
     pub tuning: bool,
 }
 
