@@ -7,6 +7,7 @@ mod bench;
 mod blas;
 mod fused;
 mod peer;
+mod resnet;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,6 +37,7 @@ macro_rules! groups {
 groups! {
     fused,
     blas,
+    resnet,
 }
 
 fn usage() -> String {
