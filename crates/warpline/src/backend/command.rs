@@ -71,6 +71,8 @@ pub(crate) struct Launch<'a> {
     pub shared_bytes: usize,
     /// All blocks run at once. There are no more than `Function::max_cooperative_blocks`.
     pub cooperative: bool,
+    /// The blocks of each cluster, which divide `blocks`. Only for a function that has clusters.
+    pub cluster: Option<[u8; 3]>,
     /// One for each parameter of the signature.
     pub arguments: &'a [RawArgument<'a>],
     /// Memory that the kernel reaches through other pointers, and whether it may write there.

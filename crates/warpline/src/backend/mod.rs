@@ -267,6 +267,21 @@ pub(crate) trait Function: Any + Send + Sync {
     fn max_cooperative_blocks(&self, _threads: usize, _shared_bytes: usize) -> Result<usize> {
         bail!(Unsupported, "this device has no cooperative launches")
     }
+
+    /// How many blocks of this size and dynamic shared memory a cluster can have.
+    fn max_cluster_blocks(&self, _threads: [usize; 3], _shared_bytes: usize) -> Result<usize> {
+        bail!(Unsupported, "only CUDA devices have clusters")
+    }
+
+    /// How many such clusters the device runs at once.
+    fn max_active_clusters(
+        &self,
+        _cluster: [u8; 3],
+        _threads: [usize; 3],
+        _shared_bytes: usize,
+    ) -> Result<usize> {
+        bail!(Unsupported, "only CUDA devices have clusters")
+    }
 }
 
 /// What one kernel allows on its device.
@@ -278,6 +293,10 @@ pub(crate) struct FunctionLimits {
     /// The only block size that the kernel takes, if it names one.
     pub required_block_size: Option<[usize; 3]>,
     pub static_shared_bytes: usize,
+    /// It cannot be launched without clusters.
+    pub needs_cluster: bool,
+    /// The only cluster size that it takes, if it names one.
+    pub required_cluster_size: Option<[usize; 3]>,
 }
 
 /// One command of a graph, and the earlier nodes that it waits for.

@@ -185,7 +185,7 @@ impl Registry {
     }
 }
 
-fn adapter(id: DeviceId) -> Result<&'static CudaAdapter> {
+pub(super) fn adapter(id: DeviceId) -> Result<&'static CudaAdapter> {
     let DeviceId::Cuda(_) = id else { bail!(Unsupported, "{id} is not a CUDA device") };
     downcast(&*find(id)?.adapter)
 }
@@ -342,6 +342,25 @@ impl Context {
     pub fn free_bytes(&self) -> Result<usize> {
         // SAFETY: the context is current, and both pointers are to locals.
         self.call(|driver| unsafe { query!(driver, cuMemGetInfo_v2(_, &mut 0)) })
+    }
+
+    /// Lets a profiler that was started with profiling off, such as `ncu --profile-from-start off`
+    /// or `nsys --capture-range=cudaProfilerApi`, begin to collect. Without one it does nothing.
+    ///
+    /// # Errors
+    /// If the device can no longer be used.
+    pub fn start_profiler(&self) -> Result<()> {
+        // SAFETY: the context is current.
+        self.call(|driver| unsafe { call!(driver, cuProfilerStart()) })
+    }
+
+    /// Ends what [`start_profiler`](Self::start_profiler) began.
+    ///
+    /// # Errors
+    /// If the device can no longer be used.
+    pub fn stop_profiler(&self) -> Result<()> {
+        // SAFETY: the context is current.
+        self.call(|driver| unsafe { call!(driver, cuProfilerStop()) })
     }
 
     /// Waits for the device's work, and gives back all that the context holds. Another library's

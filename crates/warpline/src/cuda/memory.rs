@@ -1,15 +1,21 @@
-//! Other libraries' memory as buffers, and buffers for other libraries.
+//! Raw memory in and out, pitched buffers, and what every allocation outside the pool shares.
 
 use std::any::Any;
 use std::ffi::c_void;
 
 use super::access::{backend, with_driver};
 use crate::backend::RawMemory;
+use crate::backend::cuda::context::Context;
 use crate::backend::cuda::driver::{Driver, call};
-use crate::backend::cuda::sys::{CUmemorytype, CUpointer_attribute as Attribute};
-use crate::error::{Result, bail};
+use crate::backend::cuda::sys::{
+    CUdevice_attribute, CUmemLocation, CUmemLocationType, CUmemorytype,
+    CUpointer_attribute as Attribute,
+};
+use crate::error::{Error, ErrorKind, Result, bail};
 use crate::memory::{Block, Lease, Span};
-use crate::{Device, DeviceBuffer, DevicePtr, DeviceSlice, DeviceView, Element};
+use crate::{
+    Device, DeviceBuffer, DevicePtr, DeviceSlice, DeviceView, Element, Extent, Pitch, Stream,
+};
 
 /// What the driver knows of an address. All of it is 0 for one that it does not know.
 #[derive(Default)]
@@ -48,6 +54,87 @@ impl Pointer {
         }?;
         Ok(pointer)
     }
+
+    /// The bytes from an address in its allocation to the end.
+    pub fn room_from(&self, address: u64) -> u64 {
+        self.first.saturating_add(self.bytes as u64).saturating_sub(address)
+    }
+}
+
+/// The context's GPU, as a place for memory.
+pub(super) fn location(context: &Context) -> CUmemLocation {
+    CUmemLocation {
+        type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+        id: context.adapter.device,
+    }
+}
+
+/// Runs an allocation of `bytes`, and again after the pool has made room if it found none.
+pub(super) fn with_room<R>(
+    device: &Device,
+    bytes: usize,
+    mut allocate: impl FnMut(&Driver, &'static Context) -> Result<R>,
+) -> Result<R> {
+    let is_full = |error: &Error| error.kind() == ErrorKind::OutOfMemory;
+    let mut result = with_driver(device.state, &mut allocate);
+    if result.as_ref().is_err_and(is_full) {
+        device.pool().trim()?;
+        result = with_driver(device.state, &mut allocate);
+    }
+    result.map_err(|error| {
+        if !is_full(&error) {
+            return error;
+        }
+        let (free, total) =
+            (device.state.backend.free_bytes().unwrap_or(0), device.summary().memory_bytes);
+        error.about(format_args!(
+            "{device} is out of memory: {bytes} bytes requested, {free} free of {total} in total"
+        ))
+    })
+}
+
+/// A buffer of memory that stays valid as long as `owner` lives.
+pub(super) fn adopt<T: Element>(
+    device: &Device,
+    memory: RawMemory,
+    bytes: usize,
+    owner: impl Any + Send + Sync,
+) -> Result<DeviceBuffer<T>> {
+    DeviceBuffer::from_block(Block::owned_by(device.state, memory, bytes, owner))
+}
+
+/// Allocates `extent` elements (width, rows, planes) from the pool, with each row padded as
+/// `cuMemAllocPitch` pads it, and further to a whole number of elements. The contents are
+/// unspecified but initialised.
+///
+/// ```no_run
+/// use warpline::Pitch;
+///
+/// let stream = warpline::Device::open("cuda:0".parse()?)?.new_stream()?;
+/// let (mut image, pitch) = warpline::cuda::alloc_pitched::<f32>(&stream, (100, 2))?;
+/// stream.upload_pitched(&[0.5; 200], Pitch::new(100), &mut image, pitch, (100, 2))?;
+/// assert_eq!(pitch.row(), 128);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// # Errors
+/// If the size overflows, or as [`Stream::alloc`].
+pub fn alloc_pitched<T: Element>(
+    stream: &Stream,
+    extent: impl Extent,
+) -> Result<(DeviceBuffer<T>, Pitch)> {
+    let adapter = &backend(stream.state())?.context.adapter;
+    let align = adapter.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)?;
+    // The alignment is a power of two, so this many elements are the fewest that keep it.
+    let step = (align >> size_of::<T>().trailing_zeros().min(31)).max(1);
+    let [width, rows, planes] = extent.axes();
+    let row = width.checked_next_multiple_of(step);
+    let Some((row, len)) =
+        row.and_then(|row| Some((row, row.checked_mul(rows)?.checked_mul(planes)?)))
+    else {
+        bail!(InvalidInput, "{width} by {rows} by {planes} elements are more than usize::MAX");
+    };
+    Ok((stream.alloc(len)?, Pitch::new(row).with_rows_per_plane(rows)))
 }
 
 /// The block of memory on a CUDA device, for a `call` that cannot take a raw view.
@@ -100,7 +187,7 @@ pub unsafe fn import_buffer<T: Element>(
         if on_gpu && found.ordinal != gpu {
             bail!(WrongDevice, "{pointer:?} is on cuda:{}, not on {device}", found.ordinal);
         }
-        let room = found.first.saturating_add(found.bytes as u64).saturating_sub(address);
+        let room = found.room_from(address);
         if found.bytes > 0 && bytes as u64 > room {
             bail!(
                 InvalidInput,
@@ -108,8 +195,7 @@ pub unsafe fn import_buffer<T: Element>(
             );
         }
     }
-    let memory = RawMemory { address, ..RawMemory::default() };
-    DeviceBuffer::from_block(Block::owned_by(device.state, memory, bytes, owner))
+    adopt(device, RawMemory { address, ..RawMemory::default() }, bytes, owner)
 }
 
 /// The address of memory that another library is to use. It is valid while the buffer lives, so
@@ -117,7 +203,9 @@ pub unsafe fn import_buffer<T: Element>(
 ///
 /// Unlike after [`as_ptr`](DeviceBuffer::as_ptr), the allocation never returns to the pool. It goes
 /// back to the driver, which first waits for the work on all of the context's streams, so it is not
-/// reused while the other library's work still runs.
+/// reused while the other library's work still runs. The driver does not wait for the memory of a
+/// [`DriverPool`](super::DriverPool) or a [`GrowableBuffer`](super::GrowableBuffer): call
+/// [`declare_use`](super::declare_use) on the other library's stream before dropping that.
 ///
 /// # Errors
 /// If the memory is not a CUDA device's, or is a view that was made from a raw pointer.

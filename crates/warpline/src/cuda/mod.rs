@@ -8,22 +8,55 @@
 //!
 //! | For | Use |
 //! |---|---|
-//! | further contexts; flags, limits, cache configuration | [`Context`] |
+//! | further contexts; flags, limits, cache configuration, the profiler | [`Context`] |
 //! | stream priorities | [`stream_with_priority`], [`priority_range`], [`priority`] |
+//! | writing and waiting for a value | [`Flag`] |
+//! | another GPU's memory | [`Stream::copy`](crate::Stream::copy), [`enable_peer_access`], [`with_peer_memory`] |
+//! | managed memory | [`managed_buffer`], [`advise`], [`prefetch`], [`managed_info`] |
+//! | pinning the program's own memory | [`register_vec`], [`register_host`] |
+//! | other allocations | [`alloc_pitched`], [`DriverPool`], [`GrowableBuffer`] |
+//! | Vulkan and Direct3D | [`import_external_memory`], [`ExternalSemaphore`] |
+//! | attributes, occupancy, clusters | [`Function`], [`Grid::with_cluster_size`](crate::Grid::with_cluster_size) |
+//! | other processes | [`IpcMemoryHandle`], [`Event::interprocess`], [`Process`] |
+//! | order against work that warpline does not see | [`Event`], [`declare_use`] |
 //! | raw handles in | `from_raw`, [`import_stream`], [`import_buffer`] |
-//! | raw handles out | `as_raw`, [`raw_stream`], [`export_buffer`], [`Stream::submit_raw`](crate::Stream::submit_raw) |
+//! | raw handles out | `as_raw`, [`raw_stream`], [`raw_module`], [`export_buffer`], [`Stream::submit_raw`](crate::Stream::submit_raw) |
 //!
 //! A raw handle is a `*mut c_void`. CUDA counts no references, so an import takes an *owner*: any
 //! value that keeps the handle valid, or `()`. It is dropped once the work that used the handle is
 //! complete, usually on another thread. A handle that is handed out is borrowed.
 
 pub(crate) mod access;
+mod checkpoint;
 mod context;
 mod event;
+mod external;
+mod flag;
+mod function;
+mod growable;
+mod ipc;
+mod managed;
 mod memory;
+pub(crate) mod peer;
+mod pool;
+mod registered;
 mod stream;
 
+pub use checkpoint::{Process, ProcessState};
 pub use context::{CacheConfig, Context, ContextFlags, Limit, Scheduling};
 pub use event::Event;
-pub use memory::{export_buffer, import_buffer};
-pub use stream::{import_stream, priority, priority_range, raw_stream, stream_with_priority};
+pub use external::{
+    ExternalMemoryKind, ExternalSemaphore, ExternalSemaphoreKind, import_external_memory,
+};
+pub use flag::{Condition, Flag};
+pub use function::{Function, FunctionAttributes, raw_module};
+pub use growable::GrowableBuffer;
+pub use ipc::IpcMemoryHandle;
+pub use managed::{Advice, ManagedInfo, advise, managed_buffer, managed_info, prefetch};
+pub use memory::{alloc_pitched, export_buffer, import_buffer};
+pub use peer::{can_access_peer, enable_peer_access, with_peer_memory};
+pub use pool::{DriverPool, DriverPoolStatistics};
+pub use registered::{register_host, register_vec};
+pub use stream::{
+    declare_use, import_stream, priority, priority_range, raw_stream, stream_with_priority,
+};

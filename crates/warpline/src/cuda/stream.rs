@@ -5,13 +5,14 @@ use std::ffi::c_void;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::access::{backend, with_driver};
+use super::access::{backend, enqueue, with_driver};
 use crate::backend::cuda::driver::{call, query};
 use crate::backend::cuda::queue::CudaQueue;
 use crate::backend::cuda::sys::{CUcontext, CUstream, CUstream_flags};
 use crate::backend::downcast;
 use crate::error::{Result, bail};
-use crate::{Device, Stream};
+use crate::stream::{Fencing, UseList};
+use crate::{Device, Operands, Stream};
 
 /// `CU_STREAM_PER_THREAD`, which is another stream on each thread.
 const PER_THREAD: usize = 2;
@@ -79,7 +80,7 @@ pub(super) fn handle_of(stream: &Stream, call: &str) -> Result<CUstream> {
 /// The `CUstream` of a stream, valid while that lives.
 ///
 /// From now on [`Stream::synchronize`] and [`Stream::event`] also cover what others enqueue there.
-/// Nothing orders that against other streams' use of its memory: [`Stream::submit_raw`] does.
+/// Nothing orders that against other streams' use of its memory: [`declare_use`] does.
 ///
 /// # Errors
 /// If it is not on a CUDA device, or is recording.
@@ -93,8 +94,8 @@ pub fn raw_stream(stream: &Stream) -> Result<*mut c_void> {
 /// library's run in the order that they were enqueued. Null is the default stream.
 ///
 /// [`Stream::synchronize`] and [`Stream::event`] cover the other library's work too. To order that
-/// work against other streams' use of a buffer, name the buffer in a [`Stream::submit_raw`] on this
-/// stream, before and after.
+/// work against other streams' use of a buffer, call [`declare_use`] on this stream before and
+/// after it.
 ///
 /// # Errors
 /// If it is of another context, or is the per-thread default stream. `owner` is then dropped.
@@ -127,4 +128,19 @@ pub unsafe fn import_stream(
     })?;
     stream.live("import_stream")?.share();
     Ok(stream)
+}
+
+/// Orders `stream` as if a command used `operands` here: it waits for the other streams' earlier
+/// uses, their later ones wait for it, and so does freeing the memory.
+///
+/// It brings work that warpline does not see into the order. Call it after a wait for an
+/// [`Event`](super::Event) or a semaphore, before a record or a signal, and on both sides of what
+/// another library enqueues on a shared stream.
+///
+/// # Errors
+/// If an operand is on another device or under a conflicting host guard, or the stream is recording.
+pub fn declare_use(stream: &Stream, operands: impl Operands) -> Result<()> {
+    let mut uses = UseList::new();
+    operands.gather(&mut uses);
+    enqueue(stream, "declare_use", &uses, Fencing::None, |_, _| Ok(()))
 }

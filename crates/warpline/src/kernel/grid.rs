@@ -1,7 +1,7 @@
 //! How many threads a launch has, and the check of that against the limits.
 
 use crate::backend::FunctionLimits;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, bail, error};
 use crate::{DeviceSummary, Extent};
 
 const AXES: [char; 3] = ['x', 'y', 'z'];
@@ -28,6 +28,7 @@ pub struct Grid {
     block_size: Option<[usize; 3]>,
     shared_bytes: usize,
     cooperative: bool,
+    cluster_size: Option<[u32; 3]>,
 }
 
 impl Grid {
@@ -41,6 +42,7 @@ impl Grid {
             block_size: None,
             shared_bytes: 0,
             cooperative: false,
+            cluster_size: None,
         }
     }
 
@@ -70,6 +72,18 @@ impl Grid {
         Self { cooperative: true, ..self }
     }
 
+    /// Groups the blocks into clusters of this many, which run at once and can reach each other's
+    /// shared memory. That needs CUDA's compute capability 9.0.
+    ///
+    /// A covering grid is rounded up to whole clusters, and an exact one must be made of them.
+    /// [`Kernel::max_cluster_blocks`](crate::Kernel::max_cluster_blocks) says how large one may be.
+    /// A kernel's own `__cluster_dims__` needs no call of this.
+    #[inline]
+    pub fn with_cluster_size(self, size: impl Extent) -> Self {
+        let size = size.axes().map(|blocks| blocks.try_into().unwrap_or(u32::MAX));
+        Self { cluster_size: Some(size), ..self }
+    }
+
     /// The usual grid is a row of blocks of the preferred size, which needs little checking.
     #[inline(always)]
     pub(super) fn as_plain_row(
@@ -80,6 +94,8 @@ impl Grid {
         let ([width, height, depth], block) = (self.count, kernel.preferred_block_threads);
         let plain = self.block_size.is_none()
             && kernel.required_block_size.is_none()
+            && self.cluster_size.is_none()
+            && !kernel.needs_cluster
             && (height, depth, self.cooperative) == (1, 1, false)
             && block.is_power_of_two()
             && block <= width.min(kernel.max_block_threads).min(device.max_block_size[0])
@@ -91,8 +107,13 @@ impl Grid {
         }
     }
 
-    /// Chooses what was left open, and checks the result.
-    pub(super) fn resolve(&self, device: &DeviceSummary, kernel: &FunctionLimits) -> Result<Shape> {
+    /// Chooses the block size if that was left open, and checks it.
+    #[inline]
+    pub(super) fn threads(
+        &self,
+        device: &DeviceSummary,
+        kernel: &FunctionLimits,
+    ) -> Result<[usize; 3]> {
         let threads = match self.block_size.or(kernel.required_block_size) {
             Some(size) => size,
             None => choose_block(self.count, device, kernel),
@@ -105,22 +126,69 @@ impl Grid {
         if !fits {
             return Err(bad_block(threads, total, device, kernel));
         }
+        Ok(threads)
+    }
+
+    /// Chooses what was left open, and checks the result. The size of a cluster is left to check.
+    pub(super) fn resolve(&self, device: &DeviceSummary, kernel: &FunctionLimits) -> Result<Shape> {
+        let threads = self.threads(device, kernel)?;
+        let clustered = self.cluster_size.is_some() || kernel.needs_cluster;
+        let cluster = clustered.then(|| self.cluster(kernel)).transpose()?;
         let mut blocks = self.count;
         for (axis, count) in blocks.iter_mut().enumerate() {
             if self.covering {
                 *count = blocks_for(*count, threads[axis]);
+            }
+            if let Some(step) = cluster.map(|size| usize::from(size[axis])) {
+                if !self.covering && !count.is_multiple_of(step) {
+                    return Err(broken_cluster(*count, axis, step));
+                }
+                *count = count.checked_next_multiple_of(step).unwrap_or(usize::MAX);
             }
             if *count > device.max_grid_size[axis] || count.checked_mul(threads[axis]).is_none() {
                 let limit = device.max_grid_size[axis].min(usize::MAX / threads[axis]);
                 return Err(bad_grid(*count, axis, limit, device));
             }
         }
-        Ok(self.shaped(blocks, threads))
+        Ok(Shape { cluster, ..self.shaped(blocks, threads) })
+    }
+
+    #[cold]
+    fn cluster(&self, kernel: &FunctionLimits) -> Result<[u8; 3]> {
+        let asked = self.cluster_size.map(|size| size.map(|blocks| blocks as usize));
+        let Some(size @ [x, y, z]) = asked.or(kernel.required_cluster_size) else {
+            bail!(InvalidGrid, "the kernel runs only in clusters: use `Grid::with_cluster_size`");
+        };
+        if let Some([a, b, c]) = kernel.required_cluster_size.filter(|required| *required != size) {
+            bail!(
+                InvalidGrid,
+                "cluster of ({x}, {y}, {z}) blocks, but the kernel requires ({a}, {b}, {c})"
+            );
+        }
+        match size.map(u8::try_from) {
+            [Ok(x @ 1..), Ok(y @ 1..), Ok(z @ 1..)] => Ok([x, y, z]),
+            _ if size.contains(&0) => {
+                bail!(
+                    InvalidGrid,
+                    "cluster of ({x}, {y}, {z}) blocks, but each axis needs at least 1"
+                )
+            }
+            _ => bail!(
+                InvalidGrid,
+                "cluster of ({x}, {y}, {z}) blocks, which is more than any device allows"
+            ),
+        }
     }
 
     #[inline(always)]
     fn shaped(&self, blocks: [usize; 3], threads: [usize; 3]) -> Shape {
-        Shape { blocks, threads, shared_bytes: self.shared_bytes, cooperative: self.cooperative }
+        Shape {
+            blocks,
+            threads,
+            shared_bytes: self.shared_bytes,
+            cooperative: self.cooperative,
+            cluster: None,
+        }
     }
 }
 
@@ -202,6 +270,15 @@ fn bad_grid(blocks: usize, axis: usize, limit: usize, device: &DeviceSummary) ->
     error!(InvalidGrid, "grid of {blocks} blocks along {}, but {device} allows {limit}", AXES[axis])
 }
 
+#[cold]
+fn broken_cluster(blocks: usize, axis: usize, step: usize) -> Error {
+    error!(
+        InvalidGrid,
+        "grid of {blocks} blocks along {}, which is not a whole number of clusters of {step}",
+        AXES[axis]
+    )
+}
+
 /// A grid with nothing left to choose, within the limits on blocks and threads.
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {
@@ -209,9 +286,14 @@ pub(crate) struct Shape {
     pub threads: [usize; 3],
     pub shared_bytes: usize,
     pub cooperative: bool,
+    pub cluster: Option<[u8; 3]>,
 }
 
 impl Shape {
+    pub fn cluster_blocks(&self) -> usize {
+        self.cluster.into_iter().flatten().map(usize::from).product()
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.blocks[0] == 0 || self.blocks[1] == 0 || self.blocks[2] == 0

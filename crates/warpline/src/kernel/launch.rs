@@ -8,7 +8,7 @@ use super::arguments::Slot;
 use super::check;
 use super::grid::Shape;
 use super::module::LoadedKernel;
-use crate::backend::{Launch, RawArgument};
+use crate::backend::{Function, Launch, RawArgument};
 use crate::error::{Error, Result, bail, error};
 use crate::stream::{Fencing, Operation, Scratch, Use};
 use crate::{Arguments, Extent, Grid, KernelParameters, Module, ParameterKind, Signature, Stream};
@@ -54,10 +54,44 @@ impl Kernel {
         block_size: impl Extent,
         shared_bytes: usize,
     ) -> Result<usize> {
-        let threads = self.shape(&Grid::blocks(1, block_size))?.threads.iter().product();
-        self.check_shared(shared_bytes)?;
+        let threads = self.checked_block(block_size, shared_bytes)?.iter().product();
         let blocks = || self.loaded.function.max_cooperative_blocks(threads, shared_bytes);
         self.module.device().state.health.call(blocks).map_err(|error| self.named(error))
+    }
+
+    /// The most blocks of this size, with this much dynamic shared memory, that a
+    /// [cluster](Grid::with_cluster_size) may have. Every GPU with clusters allows 8.
+    ///
+    /// # Errors
+    /// If such a block is past a limit, or the device has no clusters.
+    pub fn max_cluster_blocks(
+        &self,
+        block_size: impl Extent,
+        shared_bytes: usize,
+    ) -> Result<usize> {
+        let threads = self.checked_block(block_size, shared_bytes)?;
+        let blocks = || self.loaded.function.max_cluster_blocks(threads, shared_bytes);
+        self.module.device().state.health.call(blocks).map_err(|error| self.named(error))
+    }
+
+    pub(crate) fn max_active_clusters(&self, shape: &Shape) -> Result<usize> {
+        let Some(cluster) = shape.cluster else {
+            return Err(self.named(error!(InvalidGrid, "the grid has no clusters")));
+        };
+        let clusters =
+            || self.function().max_active_clusters(cluster, shape.threads, shape.shared_bytes);
+        self.module.device().state.health.call(clusters).map_err(|error| self.named(error))
+    }
+
+    pub(crate) fn function(&self) -> &dyn Function {
+        &*self.loaded.function
+    }
+
+    fn checked_block(&self, size: impl Extent, shared_bytes: usize) -> Result<[usize; 3]> {
+        let threads =
+            Grid::blocks(1, size).threads(self.module.device().summary(), &self.loaded.limits);
+        let threads = threads.map_err(|error| self.named(error))?;
+        self.check_shared(shared_bytes).map(|()| threads)
     }
 
     #[cold]
@@ -66,17 +100,37 @@ impl Kernel {
     }
 
     #[inline(never)]
-    fn shape(&self, grid: &Grid) -> Result<Shape> {
+    pub(crate) fn shape(&self, grid: &Grid) -> Result<Shape> {
         let shape = grid.resolve(self.module.device().summary(), &self.loaded.limits);
         let shape = shape.map_err(|error| self.named(error))?;
+        if shape.cluster.is_some() {
+            self.check_cluster(&shape)?;
+        }
         if shape.cooperative {
             self.check_cooperative(&shape)?;
         }
         Ok(shape)
     }
 
+    fn check_cluster(&self, shape: &Shape) -> Result<()> {
+        let (blocks, most) =
+            (shape.cluster_blocks(), self.max_cluster_blocks(shape.threads, shape.shared_bytes)?);
+        if blocks > most {
+            let device = self.module.device();
+            let error = error!(
+                InvalidGrid,
+                "cluster of {blocks} blocks, but {device} allows {most} of this size"
+            );
+            return Err(self.named(error));
+        }
+        Ok(())
+    }
+
     fn check_cooperative(&self, shape: &Shape) -> Result<()> {
-        let most = self.max_cooperative_blocks(shape.threads, shape.shared_bytes)?;
+        let most = match shape.cluster {
+            Some(_) => self.max_active_clusters(shape)? * shape.cluster_blocks(),
+            None => self.max_cooperative_blocks(shape.threads, shape.shared_bytes)?,
+        };
         let blocks = shape.blocks.into_iter().fold(1, usize::saturating_mul);
         if blocks > most {
             let device = self.module.device();
@@ -90,7 +144,7 @@ impl Kernel {
     }
 
     #[inline]
-    fn check_shared(&self, dynamic: usize) -> Result<()> {
+    pub(crate) fn check_shared(&self, dynamic: usize) -> Result<()> {
         let (fixed, device) = (self.static_shared_bytes(), self.module.device().summary());
         if dynamic.saturating_add(fixed) > device.max_shared_bytes {
             return Err(self.named(error!(
@@ -217,10 +271,10 @@ impl CheckedLaunch<'_> {
             let extra = uses.iter().enumerate().filter(|(index, _)| !self.passes(*index));
             scratch.extra.extend(extra.map(|(_, used)| (used.span.region(), used.writes)));
         }
-        let Shape { blocks, threads, shared_bytes, cooperative } = *self.shape;
+        let Shape { blocks, threads, shared_bytes, cooperative, cluster } = *self.shape;
         let (function, arguments, extra) =
             (&*self.kernel.loaded.function, &scratch.arguments, &scratch.extra);
-        Launch { function, blocks, threads, shared_bytes, cooperative, arguments, extra }
+        Launch { function, blocks, threads, shared_bytes, cooperative, cluster, arguments, extra }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::element::{Element, bytes_of};
 use super::span::Span;
 use crate::backend::Space;
+use crate::cuda::peer;
 use crate::error::{Result, bail, error};
 use crate::stream::{Fencing, Operation, Use};
 use crate::{Device, DeviceBuffer, DeviceSlice, DeviceSliceMut, Stream};
@@ -84,8 +85,8 @@ impl Stream {
 
     /// Copies between any two ranges of device or pinned memory.
     ///
-    /// If both belong to this stream's device, it returns at once. Otherwise the data goes through
-    /// the host, and the call waits for the source.
+    /// If both belong to this stream's device, or it and they are all CUDA's, it returns at once.
+    /// Otherwise the data goes through the host, and the call waits for the source.
     ///
     /// # Errors
     /// If the lengths differ, the ranges overlap, or one is under a conflicting host guard.
@@ -101,6 +102,7 @@ impl Stream {
         }
         match (from.other_device(self.state()), to.other_device(self.state())) {
             (None, None) => self.copy_span(from, to, Fencing::None),
+            _ if peer::can_copy(self, from, to) => peer::copy(self, from, to),
             _ => self.relay(from, to),
         }
     }

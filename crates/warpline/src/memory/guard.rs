@@ -57,7 +57,7 @@ unsafe impl<T: Element> Send for ReadGuard<'_, T> {}
 unsafe impl<T: Element> Sync for ReadGuard<'_, T> {}
 
 impl<'a, T: Element> ReadGuard<'a, T> {
-    pub(super) fn new(span: Span<'a>) -> Result<Self> {
+    pub(crate) fn new(span: Span<'a>) -> Result<Self> {
         Self::open(span, false, true)
     }
 
@@ -85,7 +85,7 @@ impl<T: Element> Deref for ReadGuard<'_, T> {
 pub struct WriteGuard<'a, T: Element>(ReadGuard<'a, T>, PhantomData<&'a mut [T]>);
 
 impl<'a, T: Element> WriteGuard<'a, T> {
-    pub(super) fn new(span: Span<'a>) -> Result<Self> {
+    pub(crate) fn new(span: Span<'a>) -> Result<Self> {
         Ok(Self(ReadGuard::open(span, true, true)?, PhantomData))
     }
 

@@ -28,6 +28,7 @@ pub use pointer::DevicePtr;
 pub(crate) use pool::Pool;
 pub use pool::{MemoryPool, PoolStatistics};
 pub use slice::{DeviceSlice, DeviceSliceMut};
+pub(crate) use slice::{reading_methods, slice_traits, writing_methods};
 pub(crate) use span::Span;
 pub(crate) use transfer::host_region;
 pub use view::{DeviceView, DeviceViewMut};

@@ -39,6 +39,11 @@ impl Pitch {
         Self { rows_per_plane: Some(rows), ..self }
     }
 
+    /// How many elements apart rows start.
+    pub const fn row(self) -> usize {
+        self.row
+    }
+
     /// Checks one side, of `len` elements, against an extent with no axis of 0.
     pub(crate) fn fit<T: Element>(
         self,

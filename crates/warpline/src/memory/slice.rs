@@ -250,4 +250,4 @@ macro_rules! slice_traits {
     };
 }
 
-pub(super) use {reading_methods, slice_traits, writing_methods};
+pub(crate) use {reading_methods, slice_traits, writing_methods};

@@ -138,7 +138,7 @@ impl<'a, T: Element> DeviceViewMut<'a, T> {
         self.span.cast::<U>().map(DeviceViewMut::new)
     }
 
-    pub(super) fn into_disjoint<const N: usize>(
+    pub(crate) fn into_disjoint<const N: usize>(
         self,
         ranges: [Range<usize>; N],
     ) -> Result<[Self; N]> {

@@ -19,6 +19,7 @@ pub(crate) use command::{Operation, Scratch, Use};
 pub use event::{Completion, Event};
 pub use graph::Graph;
 pub use handle::Stream;
+pub(crate) use operands::{Lend, UseList};
 pub use operands::{Operand, Operands};
 #[cfg(feature = "nccl")]
 pub(crate) use ordering::submit;

@@ -6,7 +6,7 @@ use super::command::Use;
 use crate::error::Result;
 use crate::{DeviceSlice, DeviceSliceMut, DeviceView, DeviceViewMut, Element, RawView, Stream};
 
-pub(super) type UseList<'a> = SmallVec<[Use<'a>; 8]>;
+pub(crate) type UseList<'a> = SmallVec<[Use<'a>; 8]>;
 
 /// One range of memory, and whether it may be written: `&buffer`, `&mut buffer`, a
 /// [`DeviceView`] or a [`DeviceViewMut`]. This trait is sealed.

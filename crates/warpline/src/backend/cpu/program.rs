@@ -186,6 +186,8 @@ impl backend::Function for Function {
             max_block_threads,
             preferred_block_threads: max_block_threads.min(256),
             required_block_size: None,
+            needs_cluster: false,
+            required_cluster_size: None,
             static_shared_bytes: self.kernel().static_shared_bytes as usize,
         }
     }

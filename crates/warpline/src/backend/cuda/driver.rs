@@ -84,6 +84,18 @@ impl Driver {
         if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(self.failure(call, status)) }
     }
 
+    /// Refuses what an older driver has the function for, but cannot do.
+    pub fn require(&self, needed: Version, what: &str) -> Result<()> {
+        let (path, version) = (self.path.display(), self.version);
+        if version < needed {
+            return Err(error!(
+                Unsupported,
+                "{what} needs a driver for CUDA {needed}, but {path} is for CUDA {version}"
+            ));
+        }
+        Ok(())
+    }
+
     #[cold]
     pub fn lacks(&self, call: &'static str) -> Error {
         let needed = match call {
@@ -143,11 +155,20 @@ pub(in crate::backend) fn libraries() -> Vec<LibraryStatus> {
     all
 }
 
+impl CUresult {
+    /// Whether the driver gave this status for an error.
+    pub fn is_cause_of(self, error: &Error) -> bool {
+        error.driver_code() == Some(self.0 as i32)
+    }
+}
+
 fn kind_of(status: CUresult) -> ErrorKind {
     match status {
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
         CUresult::CUDA_ERROR_DEINITIALIZED => ErrorKind::ProcessState,
-        CUresult::CUDA_ERROR_NOT_SUPPORTED => ErrorKind::Unsupported,
+        CUresult::CUDA_ERROR_NOT_SUPPORTED
+        | CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT
+        | CUresult::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED => ErrorKind::Unsupported,
         // After these, the context answers every call with the same status.
         CUresult::CUDA_ERROR_ECC_UNCORRECTABLE
         | CUresult::CUDA_ERROR_NVLINK_UNCORRECTABLE

@@ -116,8 +116,8 @@ unsafe fn add(
         match *command {
             Command::Launch(launch) => launch::describe(driver, &launch, |kernel| {
                 let node = query!(driver, cuGraphAddKernelNode_v2(_, graph, after, count, kernel))?;
-                if launch.cooperative {
-                    let attribute = launch::cooperative();
+                let (attributes, count) = launch::attributes(&launch);
+                for attribute in &attributes[..count] {
                     call!(
                         driver,
                         cuGraphKernelNodeSetAttribute(node, attribute.id, &attribute.value)

@@ -1,6 +1,7 @@
 //! A launch in the driver's terms, for a stream or a graph.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::ptr;
 
 use super::driver::{Driver, call};
@@ -77,8 +78,7 @@ pub(super) unsafe fn describe<R>(
 #[inline]
 pub(super) unsafe fn enqueue(driver: &Driver, stream: CUstream, launch: &Launch<'_>) -> Result<()> {
     let enqueue = |kernel: &CUDA_KERNEL_NODE_PARAMS| {
-        let mut cooperative = launch.cooperative.then(cooperative);
-        let config = CUlaunchConfig {
+        let mut config = CUlaunchConfig {
             gridDimX: kernel.gridDimX,
             gridDimY: kernel.gridDimY,
             gridDimZ: kernel.gridDimZ,
@@ -87,9 +87,14 @@ pub(super) unsafe fn enqueue(driver: &Driver, stream: CUstream, launch: &Launch<
             blockDimZ: kernel.blockDimZ,
             sharedMemBytes: kernel.sharedMemBytes,
             hStream: stream,
-            attrs: cooperative.as_mut().map_or(ptr::null_mut(), ptr::from_mut),
-            numAttrs: launch.cooperative.into(),
+            attrs: ptr::null_mut(),
+            numAttrs: 0,
         };
+        let mut room = MaybeUninit::uninit();
+        if launch.cooperative || launch.cluster.is_some() {
+            let (list, count) = room.write(attributes(launch));
+            (config.attrs, config.numAttrs) = (list.as_mut_ptr(), *count as u32);
+        }
         // SAFETY: the caller's promise. The driver copies the parameters before it returns.
         unsafe {
             call!(driver, cuLaunchKernelEx(&config, kernel.func, kernel.kernelParams, kernel.extra))
@@ -99,9 +104,30 @@ pub(super) unsafe fn enqueue(driver: &Driver, stream: CUstream, launch: &Launch<
     unsafe { describe(driver, launch, enqueue) }
 }
 
-/// The attribute that runs all of a launch's blocks at once.
+/// A launch's attributes, and how many of the list they are.
 #[cold]
-pub(super) fn cooperative() -> CUlaunchAttribute {
+pub(super) fn attributes(launch: &Launch<'_>) -> ([CUlaunchAttribute; 2], usize) {
+    let present =
+        launch.cooperative.then(cooperative).into_iter().chain(launch.cluster.map(cluster));
+    let (mut list, mut count) = ([CUlaunchAttribute::default(); 2], 0);
+    for (place, attribute) in list.iter_mut().zip(present) {
+        (*place, count) = (attribute, count + 1);
+    }
+    (list, count)
+}
+
+/// The attribute that groups a launch's blocks into clusters.
+pub(super) fn cluster(size: [u8; 3]) -> CUlaunchAttribute {
+    let id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    let mut attribute = CUlaunchAttribute { id, ..CUlaunchAttribute::default() };
+    attribute.value.clusterDim.x = size[0].into();
+    attribute.value.clusterDim.y = size[1].into();
+    attribute.value.clusterDim.z = size[2].into();
+    attribute
+}
+
+/// The attribute that runs all of a launch's blocks at once.
+fn cooperative() -> CUlaunchAttribute {
     let id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
     let mut attribute = CUlaunchAttribute { id, ..CUlaunchAttribute::default() };
     attribute.value.cooperative = 1;

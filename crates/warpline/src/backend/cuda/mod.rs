@@ -14,7 +14,7 @@ pub(crate) mod launch;
 pub(crate) mod program;
 pub(crate) mod queue;
 pub(crate) mod sys;
-mod transfer;
+pub(crate) mod transfer;
 
 pub(super) use adapter::adapters;
 pub(super) use driver::libraries;

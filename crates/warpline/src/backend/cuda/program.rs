@@ -6,18 +6,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::context::Context;
 use super::driver::{Driver, Handle, call, query, status, text_in};
+use super::launch;
 use super::sys::{
-    CUfunc_st, CUfunction, CUfunction_attribute as Attribute, CUjit_option, CUmod_st, CUresult,
+    CUdevice_attribute, CUfunc_st, CUfunction, CUfunction_attribute as Attribute, CUjit_option,
+    CUlaunchConfig, CUmod_st, CUresult,
 };
 use crate::backend::{Entry, Function, FunctionLimits, Global, Program, RawMemory, nvrtc};
 use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::sync::Mutex;
 
 /// Enough warps to hide latency, and few enough that several blocks share a multiprocessor.
 const PREFERRED_BLOCK_THREADS: usize = 256;
 
 pub(crate) struct CudaProgram {
     context: &'static Context,
-    module: Handle<CUmod_st>,
+    pub module: Handle<CUmod_st>,
     /// Kept to look up variables, and as the driver may load functions from it lazily.
     image: Vec<u8>,
 }
@@ -83,10 +86,6 @@ impl CudaProgram {
     }
 }
 
-fn has_status(error: &Error, status: CUresult) -> bool {
-    error.driver_code() == Some(status.0 as i32)
-}
-
 /// Makes a compile error of a status that blames the image.
 fn refusal(context: &Context, error: Error, log: &str) -> Error {
     let blamed = [
@@ -96,7 +95,7 @@ fn refusal(context: &Context, error: Error, log: &str) -> Error {
         CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
         CUresult::CUDA_ERROR_INVALID_SOURCE,
     ];
-    let Some(status) = blamed.into_iter().find(|&status| has_status(&error, status)) else {
+    let Some(status) = blamed.into_iter().find(|status| status.is_cause_of(&error)) else {
         return error;
     };
     let (device, driver) = (&context.adapter.summary, context.adapter.driver.version);
@@ -122,14 +121,29 @@ impl Program for CudaProgram {
             unsafe { query!(driver, cuFuncGetAttribute(_, attribute, function)) }
                 .map(|value: i32| value.max(0) as usize)
         };
+        let cluster = [
+            get(Attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
+            get(Attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
+            get(Attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
+        ];
+        let required_cluster_size = Some(cluster).filter(|size| !size.contains(&0));
         let limits = FunctionLimits {
+            needs_cluster: required_cluster_size.is_some()
+                || get(Attribute::CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET)? != 0,
+            required_cluster_size,
             max_block_threads: get(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             preferred_block_threads: PREFERRED_BLOCK_THREADS,
             required_block_size: None,
             static_shared_bytes: get(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
         };
         let (context, opted_in) = (self.context, AtomicBool::new(false));
-        Ok(Box::new(CudaFunction { context, function: Handle(function), limits, opted_in }))
+        Ok(Box::new(CudaFunction {
+            context,
+            function: Handle(function),
+            limits,
+            opted_in,
+            cluster_limit: Mutex::default(),
+        }))
     }
 
     fn global(&self, name: &str) -> Result<Global> {
@@ -145,7 +159,7 @@ impl Program for CudaProgram {
                 bytes,
                 constant: variable.constant,
             }),
-            Err(error) if has_status(&error, CUresult::CUDA_ERROR_NOT_FOUND) => {
+            Err(error) if CUresult::CUDA_ERROR_NOT_FOUND.is_cause_of(&error) => {
                 bail!(NotFound, "there is no `__device__` or `__constant__` variable `{name}`")
             }
             Err(error) => Err(error),
@@ -165,6 +179,8 @@ pub(crate) struct CudaFunction {
     pub function: Handle<CUfunc_st>,
     limits: FunctionLimits,
     opted_in: AtomicBool,
+    /// The last question to `max_cluster_blocks`, and its answer. Each launch with clusters asks.
+    cluster_limit: Mutex<Option<(([usize; 3], usize), usize)>>,
 }
 
 impl CudaFunction {
@@ -183,6 +199,38 @@ impl CudaFunction {
         unsafe { call!(driver, cuFuncSetAttribute(self.function.0, attribute, most)) }?;
         self.opted_in.store(true, Ordering::Release);
         Ok(())
+    }
+
+    /// Opts in to this much shared memory and to the largest clusters, and describes a launch of
+    /// one cluster.
+    fn allow_clusters(
+        &self,
+        driver: &Driver,
+        blocks: [usize; 3],
+        threads: [usize; 3],
+        shared_bytes: usize,
+    ) -> Result<CUlaunchConfig> {
+        let adapter = &self.context.adapter;
+        if adapter.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? == 0 {
+            let (device, version) = (&adapter.summary, adapter.summary.version);
+            bail!(Unsupported, "clusters need compute capability 9.0, but {device} has {version}");
+        }
+        self.allow_shared(driver, shared_bytes)?;
+        let attribute = Attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+        // SAFETY: the function's module is loaded.
+        unsafe { call!(driver, cuFuncSetAttribute(self.function.0, attribute, 1)) }?;
+        let ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]) =
+            (blocks.map(|count| count as u32), threads.map(|count| count as u32));
+        Ok(CUlaunchConfig {
+            gridDimX: grid_x,
+            gridDimY: grid_y,
+            gridDimZ: grid_z,
+            blockDimX: block_x,
+            blockDimY: block_y,
+            blockDimZ: block_z,
+            sharedMemBytes: shared_bytes as u32,
+            ..CUlaunchConfig::default()
+        })
     }
 }
 
@@ -207,5 +255,36 @@ impl Function for CudaFunction {
             )
         }?;
         Ok(each.max(0) as usize * self.context.adapter.summary.compute_units)
+    }
+
+    fn max_cluster_blocks(&self, threads: [usize; 3], shared_bytes: usize) -> Result<usize> {
+        let last = *self.cluster_limit.lock();
+        if let Some((_, most)) = last.filter(|(asked, _)| *asked == (threads, shared_bytes)) {
+            return Ok(most);
+        }
+        let (driver, blocks) = (self.context.bind()?, self.limits.required_cluster_size);
+        let config =
+            self.allow_clusters(&driver, blocks.unwrap_or([1; 3]), threads, shared_bytes)?;
+        // SAFETY: the function's module is loaded.
+        let most: i32 = unsafe {
+            query!(driver, cuOccupancyMaxPotentialClusterSize(_, self.function.0, &config))
+        }?;
+        Ok(self.cluster_limit.lock().insert(((threads, shared_bytes), most.max(0) as usize)).1)
+    }
+
+    fn max_active_clusters(
+        &self,
+        cluster: [u8; 3],
+        threads: [usize; 3],
+        shared_bytes: usize,
+    ) -> Result<usize> {
+        let (driver, mut attribute) = (self.context.bind()?, launch::cluster(cluster));
+        let mut config =
+            self.allow_clusters(&driver, cluster.map(usize::from), threads, shared_bytes)?;
+        (config.attrs, config.numAttrs) = (&raw mut attribute, 1);
+        // SAFETY: the function's module is loaded, and the list has its one attribute.
+        let most: i32 =
+            unsafe { query!(driver, cuOccupancyMaxActiveClusters(_, self.function.0, &config)) }?;
+        Ok(most.max(0) as usize)
     }
 }

@@ -2161,16 +2161,6 @@ pub struct Functions {
         unsafe extern "C" fn(dptr: *mut CUdeviceptr, bytesize: usize) -> CUresult,
         ::libloading::Error,
     >,
-    pub cuMemAllocPitch_v2: Result<
-        unsafe extern "C" fn(
-            dptr: *mut CUdeviceptr,
-            pPitch: *mut usize,
-            WidthInBytes: usize,
-            Height: usize,
-            ElementSizeBytes: ::std::os::raw::c_uint,
-        ) -> CUresult,
-        ::libloading::Error,
-    >,
     pub cuMemFree_v2:
         Result<unsafe extern "C" fn(dptr: CUdeviceptr) -> CUresult, ::libloading::Error>,
     pub cuMemFreeHost: Result<
@@ -2575,15 +2565,6 @@ pub struct Functions {
         ) -> CUresult,
         ::libloading::Error,
     >,
-    pub cuOccupancyAvailableDynamicSMemPerBlock: Result<
-        unsafe extern "C" fn(
-            dynamicSmemSize: *mut usize,
-            func: CUfunction,
-            numBlocks: ::std::os::raw::c_int,
-            blockSize: ::std::os::raw::c_int,
-        ) -> CUresult,
-        ::libloading::Error,
-    >,
     pub cuOccupancyMaxPotentialClusterSize: Result<
         unsafe extern "C" fn(
             clusterSize: *mut ::std::os::raw::c_int,
@@ -2632,8 +2613,6 @@ pub struct Functions {
         unsafe extern "C" fn(peerContext: CUcontext, Flags: ::std::os::raw::c_uint) -> CUresult,
         ::libloading::Error,
     >,
-    pub cuCtxDisablePeerAccess:
-        Result<unsafe extern "C" fn(peerContext: CUcontext) -> CUresult, ::libloading::Error>,
     pub cuCtxCreate_v2: Result<
         unsafe extern "C" fn(
             pctx: *mut CUcontext,
@@ -2920,7 +2899,6 @@ impl Functions {
             unsafe { __library.get(b"cuModuleGetGlobal_v2\0") }.map(|sym| *sym);
         let cuMemGetInfo_v2 = unsafe { __library.get(b"cuMemGetInfo_v2\0") }.map(|sym| *sym);
         let cuMemAlloc_v2 = unsafe { __library.get(b"cuMemAlloc_v2\0") }.map(|sym| *sym);
-        let cuMemAllocPitch_v2 = unsafe { __library.get(b"cuMemAllocPitch_v2\0") }.map(|sym| *sym);
         let cuMemFree_v2 = unsafe { __library.get(b"cuMemFree_v2\0") }.map(|sym| *sym);
         let cuMemFreeHost = unsafe { __library.get(b"cuMemFreeHost\0") }.map(|sym| *sym);
         let cuMemHostAlloc = unsafe { __library.get(b"cuMemHostAlloc\0") }.map(|sym| *sym);
@@ -3022,8 +3000,6 @@ impl Functions {
                 .map(|sym| *sym);
         let cuOccupancyMaxPotentialBlockSize =
             unsafe { __library.get(b"cuOccupancyMaxPotentialBlockSize\0") }.map(|sym| *sym);
-        let cuOccupancyAvailableDynamicSMemPerBlock =
-            unsafe { __library.get(b"cuOccupancyAvailableDynamicSMemPerBlock\0") }.map(|sym| *sym);
         let cuOccupancyMaxPotentialClusterSize =
             unsafe { __library.get(b"cuOccupancyMaxPotentialClusterSize\0") }.map(|sym| *sym);
         let cuOccupancyMaxActiveClusters =
@@ -3037,8 +3013,6 @@ impl Functions {
             unsafe { __library.get(b"cuDeviceCanAccessPeer\0") }.map(|sym| *sym);
         let cuCtxEnablePeerAccess =
             unsafe { __library.get(b"cuCtxEnablePeerAccess\0") }.map(|sym| *sym);
-        let cuCtxDisablePeerAccess =
-            unsafe { __library.get(b"cuCtxDisablePeerAccess\0") }.map(|sym| *sym);
         let cuCtxCreate_v2 = unsafe { __library.get(b"cuCtxCreate_v2\0") }.map(|sym| *sym);
         let cuEventElapsedTime = unsafe { __library.get(b"cuEventElapsedTime\0") }.map(|sym| *sym);
         let cuMemcpyHtoDAsync_v2 =
@@ -3125,7 +3099,6 @@ impl Functions {
             cuModuleGetGlobal_v2,
             cuMemGetInfo_v2,
             cuMemAlloc_v2,
-            cuMemAllocPitch_v2,
             cuMemFree_v2,
             cuMemFreeHost,
             cuMemHostAlloc,
@@ -3191,7 +3164,6 @@ impl Functions {
             cuGraphKernelNodeSetAttribute,
             cuOccupancyMaxActiveBlocksPerMultiprocessor,
             cuOccupancyMaxPotentialBlockSize,
-            cuOccupancyAvailableDynamicSMemPerBlock,
             cuOccupancyMaxPotentialClusterSize,
             cuOccupancyMaxActiveClusters,
             cuTexObjectCreate,
@@ -3200,7 +3172,6 @@ impl Functions {
             cuSurfObjectDestroy,
             cuDeviceCanAccessPeer,
             cuCtxEnablePeerAccess,
-            cuCtxDisablePeerAccess,
             cuCtxCreate_v2,
             cuEventElapsedTime,
             cuMemcpyHtoDAsync_v2,

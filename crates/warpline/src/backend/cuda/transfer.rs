@@ -5,6 +5,15 @@ use super::sys::{CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUmemorytype, CUstream}
 use crate::backend::{Pitched, Region};
 use crate::error::Result;
 
+/// The `handle` of managed memory that the host may touch.
+pub(crate) const MANAGED: usize = 1;
+
+/// Where a region lies on the host, unless the driver is to take it for device memory.
+#[inline]
+fn host(region: &Region) -> Option<*mut u8> {
+    region.host().filter(|_| region.memory.handle != MANAGED)
+}
+
 /// With unified addressing, the driver takes a host address wherever it takes a device's.
 fn address(region: &Region) -> u64 {
     region.address().unwrap_or_else(|| region.host().map_or(0, |host| host as u64))
@@ -22,7 +31,7 @@ pub(super) unsafe fn copy(
     let bytes = from.bytes;
     // SAFETY: the caller's promise.
     unsafe {
-        match (from.host(), to.host()) {
+        match (host(from), host(to)) {
             (Some(host), None) => {
                 call!(driver, cuMemcpyHtoDAsync_v2(address(to), host.cast(), bytes, stream))
             }
@@ -45,21 +54,21 @@ pub(super) fn describe_copy(
     to: &Pitched,
     [bytes, rows, planes]: [usize; 3],
 ) -> CUDA_MEMCPY3D {
-    let kind = |side: &Pitched| match side.region.host() {
+    let kind = |side: &Pitched| match host(&side.region) {
         Some(_) => CUmemorytype::CU_MEMORYTYPE_HOST,
         None => CUmemorytype::CU_MEMORYTYPE_DEVICE,
     };
     let device =
-        |side: &Pitched| if side.region.host().is_some() { 0 } else { address(&side.region) };
+        |side: &Pitched| if host(&side.region).is_some() { 0 } else { address(&side.region) };
     let height = |side: &Pitched| side.plane.checked_div(side.row).unwrap_or(0);
     CUDA_MEMCPY3D {
         srcMemoryType: kind(from),
-        srcHost: from.region.host().unwrap_or_default().cast(),
+        srcHost: host(&from.region).unwrap_or_default().cast(),
         srcDevice: device(from),
         srcPitch: from.row,
         srcHeight: height(from),
         dstMemoryType: kind(to),
-        dstHost: to.region.host().unwrap_or_default().cast(),
+        dstHost: host(&to.region).unwrap_or_default().cast(),
         dstDevice: device(to),
         dstPitch: to.row,
         dstHeight: height(to),

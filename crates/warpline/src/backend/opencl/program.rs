@@ -183,6 +183,8 @@ fn limits(device: &Shared, kernel: &KernelHandle) -> Result<FunctionLimits> {
         },
         preferred_block_threads: reported.min(facts.summary.max_block_size[0]).min(256),
         required_block_size: required.filter(|size| !size.contains(&0)),
+        needs_cluster: false,
+        required_cluster_size: None,
         static_shared_bytes: ask(CL_KERNEL_LOCAL_MEM_SIZE)?.size(),
     })
 }

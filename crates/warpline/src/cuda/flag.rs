@@ -1,0 +1,132 @@
+//! A word that streams write and wait for.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::access::{Untracked, backend, enqueue};
+use crate::backend::cuda::driver::call;
+use crate::backend::cuda::sys::CUstreamWaitValue_flags as WaitFlags;
+use crate::error::Result;
+use crate::stream::Fencing;
+use crate::{Device, DevicePtr, Stream, process};
+
+/// What a stream waits for a [`Flag`] to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Condition {
+    /// This value, or up to 2³¹ − 1 more, counting on past `u32::MAX`.
+    AtLeast(u32),
+    /// This value.
+    Equal(u32),
+    /// Any value that has one of these bits.
+    AnyBitSet(u32),
+    /// Any value that lacks one of these bits.
+    AnyBitClear(u32),
+}
+
+/// A `u32` that the host, streams and kernels write, and that a stream can wait for. Clones are the
+/// same flag.
+///
+/// Unlike a buffer's, its uses are not ordered, so a wait may be ended by work that is submitted
+/// later. A stream whose wait never ends stands still for good. While one waits, a driver call that
+/// needs an idle device (freeing memory, loading a kernel) blocks, and can hold up other threads'
+/// calls: [`store`](Self::store) alone is sure to get through.
+///
+/// ```no_run
+/// use warpline::cuda::{Condition, Flag};
+///
+/// let device = warpline::Device::open("cuda:0".parse()?)?;
+/// let (stream, go) = (device.new_stream()?, Flag::new(&device)?);
+/// let mut buffer = stream.zeros::<u32>(2)?;
+/// go.wait_on(&stream, Condition::AtLeast(1))?;
+/// stream.fill(&mut buffer, 7)?;
+/// go.store(1)?;
+/// assert_eq!(stream.download(&buffer)?, [7, 7]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Flag {
+    host: usize,
+    pointer: DevicePtr<u32>,
+    owner: Arc<Untracked>,
+}
+
+impl Flag {
+    /// A flag that is 0.
+    ///
+    /// # Errors
+    /// If the device is not a CUDA device.
+    pub fn new(device: &Device) -> Result<Self> {
+        backend(device.state)?;
+        let word = device.copy_to_pinned(&[0u32])?;
+        let (host, pointer) = (word.span().host::<u32>()? as usize, word.as_ptr()?);
+        Ok(Self { host, pointer, owner: Arc::new(Untracked::new(device.state, word)) })
+    }
+
+    fn atomic(&self) -> Result<&AtomicU32> {
+        // A forked child does not inherit pinned memory.
+        process::check()?;
+        // SAFETY: the word is aligned, lives as long as the flag, and is only accessed atomically.
+        Ok(unsafe { AtomicU32::from_ptr(self.host as *mut u32) })
+    }
+
+    /// Its value now.
+    ///
+    /// # Errors
+    /// In a forked child and during exit.
+    pub fn load(&self) -> Result<u32> {
+        Ok(self.atomic()?.load(Ordering::SeqCst))
+    }
+
+    /// Sets it now.
+    ///
+    /// # Errors
+    /// In a forked child and during exit.
+    pub fn store(&self, value: u32) -> Result<()> {
+        self.atomic().map(|word| word.store(value, Ordering::SeqCst))
+    }
+
+    /// Its address, for a kernel's `volatile unsigned*`. It is valid for the work that is submitted
+    /// while the flag lives.
+    pub fn as_ptr(&self) -> DevicePtr<u32> {
+        self.pointer
+    }
+
+    /// Sets it once the work that is on `stream` now is complete.
+    ///
+    /// # Errors
+    /// If the stream is on another device, or is recording.
+    pub fn write_on(&self, stream: &Stream, value: u32) -> Result<()> {
+        self.owner.check_device(stream, "flag")?;
+        // SAFETY: the word outlives the stream's work so far.
+        enqueue(stream, "write_on", &[], Fencing::None, |driver, stream| unsafe {
+            call!(driver, cuStreamWriteValue32_v2(stream, self.pointer.address(), value, 0))
+        })
+    }
+
+    /// Makes later work on `stream` wait until the condition holds. Other streams can still use
+    /// what its earlier work made.
+    ///
+    /// # Errors
+    /// If the stream is on another device, or is recording.
+    pub fn wait_on(&self, stream: &Stream, condition: Condition) -> Result<()> {
+        self.owner.check_device(stream, "flag")?;
+        let (value, test) = match condition {
+            Condition::AtLeast(value) => (value, WaitFlags::CU_STREAM_WAIT_VALUE_GEQ),
+            Condition::Equal(value) => (value, WaitFlags::CU_STREAM_WAIT_VALUE_EQ),
+            Condition::AnyBitSet(bits) => (bits, WaitFlags::CU_STREAM_WAIT_VALUE_AND),
+            Condition::AnyBitClear(bits) => (!bits, WaitFlags::CU_STREAM_WAIT_VALUE_NOR),
+        };
+        // SAFETY: the word outlives the stream's work so far.
+        enqueue(stream, "wait_on", &[], Fencing::Before, |driver, stream| unsafe {
+            call!(driver, cuStreamWaitValue32_v2(stream, self.pointer.address(), value, test.0))
+        })
+    }
+}
+
+impl fmt::Debug for Flag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Flag({:#x} on {})", self.pointer.address(), self.owner.device.summary.id)
+    }
+}
