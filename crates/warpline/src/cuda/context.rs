@@ -4,139 +4,15 @@ use std::ffi::c_void;
 use std::fmt;
 
 use super::access::{backend, with_driver};
+use super::{CacheConfig, ContextFlags, Limit};
 use crate::backend::cuda::adapter::CudaAdapter;
 use crate::backend::cuda::driver::{Driver, Handle, call, query};
-use crate::backend::cuda::sys::{CUcontext, CUctx_flags, CUdevice, CUfunc_cache, CUlimit};
+use crate::backend::cuda::sys::{CUcontext, CUctx_flags, CUdevice, CUfunc_cache};
 use crate::backend::downcast;
 use crate::device::{DeviceState, find, insist};
 use crate::error::{Result, bail, error};
 use crate::sync::Mutex;
-use crate::{Device, DeviceId, process};
-
-/// How a thread waits for the device.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Scheduling {
-    /// It spins, unless there are more contexts than cores.
-    #[default]
-    Auto,
-    /// It spins, which is quickest.
-    Spin,
-    /// It spins, but lets other threads run.
-    Yield,
-    /// It sleeps.
-    BlockingSync,
-}
-
-/// The flags of a [`Context`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[must_use]
-pub struct ContextFlags {
-    /// How a thread waits for the device.
-    pub scheduling: Scheduling,
-    /// Whether the driver's synchronous copies always block, as GPUDirect RDMA needs.
-    pub synchronous_copies: bool,
-}
-
-const SCHEDULINGS: [(Scheduling, CUctx_flags); 4] = [
-    (Scheduling::Auto, CUctx_flags::CU_CTX_SCHED_AUTO),
-    (Scheduling::Spin, CUctx_flags::CU_CTX_SCHED_SPIN),
-    (Scheduling::Yield, CUctx_flags::CU_CTX_SCHED_YIELD),
-    (Scheduling::BlockingSync, CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC),
-];
-
-impl ContextFlags {
-    /// The driver's defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Sets [`scheduling`](Self::scheduling).
-    pub fn with_scheduling(self, scheduling: Scheduling) -> Self {
-        Self { scheduling, ..self }
-    }
-
-    /// Sets [`synchronous_copies`](Self::synchronous_copies).
-    pub fn with_synchronous_copies(self, synchronous_copies: bool) -> Self {
-        Self { synchronous_copies, ..self }
-    }
-
-    fn to_raw(self) -> u32 {
-        let scheduling = SCHEDULINGS.iter().find(|(ours, _)| *ours == self.scheduling);
-        scheduling.map_or(0, |(_, raw)| raw.0)
-            | if self.synchronous_copies { CUctx_flags::CU_CTX_SYNC_MEMOPS.0 } else { 0 }
-    }
-
-    fn from_raw(flags: u32) -> Self {
-        let wanted = flags & CUctx_flags::CU_CTX_SCHED_MASK.0;
-        let scheduling = SCHEDULINGS.iter().find(|(_, raw)| raw.0 == wanted);
-        Self {
-            scheduling: scheduling.map_or(Scheduling::Auto, |(ours, _)| *ours),
-            synchronous_copies: flags & CUctx_flags::CU_CTX_SYNC_MEMOPS.0 != 0,
-        }
-    }
-}
-
-/// A size that a [`Context`] sets aside.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Limit {
-    /// The stack of each thread.
-    StackBytes,
-    /// The buffer for `printf`. Set it before the first launch of a kernel that prints.
-    PrintfBytes,
-    /// The heap for `malloc` in kernels. Set it before the first launch of one that uses it.
-    HeapBytes,
-    /// How deeply kernels that launch kernels may wait for them, below compute capability 9.0.
-    SyncDepth,
-    /// How many launches from kernels may be pending.
-    PendingLaunches,
-    /// The most that the L2 cache fetches at once, from 0 to 128. It is a hint.
-    L2FetchBytes,
-    /// The part of the L2 cache that is kept for persisting accesses.
-    PersistingL2Bytes,
-}
-
-impl Limit {
-    fn to_raw(self) -> CUlimit {
-        match self {
-            Self::StackBytes => CUlimit::CU_LIMIT_STACK_SIZE,
-            Self::PrintfBytes => CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE,
-            Self::HeapBytes => CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE,
-            Self::SyncDepth => CUlimit::CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH,
-            Self::PendingLaunches => CUlimit::CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT,
-            Self::L2FetchBytes => CUlimit::CU_LIMIT_MAX_L2_FETCH_GRANULARITY,
-            Self::PersistingL2Bytes => CUlimit::CU_LIMIT_PERSISTING_L2_CACHE_SIZE,
-        }
-    }
-}
-
-/// How to divide a multiprocessor's memory between the L1 cache and shared memory. It is a hint.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum CacheConfig {
-    /// The driver chooses.
-    #[default]
-    PreferNone,
-    /// More shared memory.
-    PreferShared,
-    /// More cache.
-    PreferL1,
-    /// As much of each.
-    PreferEqual,
-}
-
-impl CacheConfig {
-    pub(super) fn to_raw(self) -> CUfunc_cache {
-        match self {
-            Self::PreferNone => CUfunc_cache::CU_FUNC_CACHE_PREFER_NONE,
-            Self::PreferShared => CUfunc_cache::CU_FUNC_CACHE_PREFER_SHARED,
-            Self::PreferL1 => CUfunc_cache::CU_FUNC_CACHE_PREFER_L1,
-            Self::PreferEqual => CUfunc_cache::CU_FUNC_CACHE_PREFER_EQUAL,
-        }
-    }
-}
+use crate::{Device, DeviceId, Version, process};
 
 /// The `CUcontext` of a device.
 ///
@@ -198,6 +74,9 @@ impl Context {
     pub fn new(id: DeviceId, flags: ContextFlags) -> Result<Self> {
         let adapter = adapter(id)?;
         let driver = adapter.driver;
+        if flags.synchronous_copies {
+            driver.require(Version::new(12, 1), "`synchronous_copies`")?;
+        }
         // SAFETY: the device came from the driver. The new context is on top of this thread's
         // stack, and is destroyed only if nobody gets to see it.
         unsafe {
@@ -269,6 +148,19 @@ impl Context {
     /// If the device can no longer be used.
     pub fn with_current<R>(&self, call: impl FnOnce() -> R) -> Result<R> {
         with_driver(self.device.state, |_, _| Ok(call()))
+    }
+
+    /// Waits for all work in the context, other libraries' too, which [`Device::synchronize`] does
+    /// not.
+    ///
+    /// # Errors
+    /// As [`Device::synchronize`]. Also while any of its streams is being captured, and that
+    /// capture then fails too.
+    pub fn synchronize(&self) -> Result<()> {
+        // This refuses a wait from a host task, which would never end.
+        self.device.synchronize()?;
+        // SAFETY: the context is current.
+        self.call(|driver| unsafe { call!(driver, cuCtxSynchronize()) })
     }
 
     /// Its flags.

@@ -51,13 +51,18 @@ pub enum ExternalSemaphoreKind {
     D3d11Fence,
 }
 
-/// Gives `import` a descriptor of its own, which the driver takes over if it succeeds.
+/// Gives `import` a descriptor of its own. The driver closes that after some failures too, and does
+/// not say which, so once it has been called the descriptor is left to it.
 #[cfg(unix)]
 fn hand_over<R>(handle: OsHandle<'_>, import: impl FnOnce(i32) -> Result<R>) -> Result<R> {
     let copy = (handle.try_clone_to_owned()).map_err(|cause| {
         crate::error::error!(Io, "the descriptor cannot be duplicated: {cause}")
     })?;
-    import(copy.as_raw_fd()).inspect(|_| std::mem::forget(copy))
+    let result = import(copy.as_raw_fd());
+    if result.as_ref().err().is_none_or(|error| error.driver_code().is_some()) {
+        std::mem::forget(copy);
+    }
+    result
 }
 
 /// The driver takes a reference of its own.

@@ -40,10 +40,11 @@ mod memory;
 pub(crate) mod peer;
 mod pool;
 mod registered;
+mod settings;
 mod stream;
 
 pub use checkpoint::{Process, ProcessState};
-pub use context::{CacheConfig, Context, ContextFlags, Limit, Scheduling};
+pub use context::Context;
 pub use event::Event;
 pub use external::{
     ExternalMemoryKind, ExternalSemaphore, ExternalSemaphoreKind, import_external_memory,
@@ -57,6 +58,7 @@ pub use memory::{alloc_pitched, export_buffer, import_buffer};
 pub use peer::{can_access_peer, enable_peer_access, with_peer_memory};
 pub use pool::{DriverPool, DriverPoolStatistics};
 pub use registered::{register_host, register_vec};
+pub use settings::{CacheConfig, ContextFlags, Limit, Scheduling};
 pub use stream::{
     declare_use, import_stream, priority, priority_range, raw_stream, stream_with_priority,
 };

@@ -14,7 +14,8 @@ use crate::memory::Span;
 use crate::stream::{Fencing, Lend, Use, UseList};
 use crate::{Device, Operands, Stream};
 
-/// Whether kernels on `device` can reach the memory of `peer`, after [`enable_peer_access`].
+/// Whether kernels on `device` can reach the memory of `peer`, after [`enable_peer_access`]. Two
+/// contexts on one GPU cannot.
 ///
 /// # Errors
 /// If either is not a CUDA device.
@@ -24,7 +25,7 @@ pub fn can_access_peer(device: &Device, peer: &Device) -> Result<bool> {
         let ours = context.adapter.device;
         // SAFETY: both devices came from the driver.
         let able: i32 = unsafe { query!(driver, cuDeviceCanAccessPeer(_, ours, theirs)) }?;
-        Ok(able != 0 || ours == theirs)
+        Ok(able != 0 || device == peer)
     })
 }
 

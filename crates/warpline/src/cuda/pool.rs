@@ -165,6 +165,8 @@ impl DriverPool {
     pub fn trim_to(&self, bytes: usize) -> Result<()> {
         self.owner.device.health.check()?;
         self.owner.device.releases.reclaim();
+        // The driver rounds the size up, and keeps nothing if that overflows.
+        let bytes = bytes.min(isize::MAX as usize);
         // SAFETY: the pool is alive.
         with_driver(self.owner.device, |driver, _| unsafe {
             call!(driver, cuMemPoolTrimTo(self.raw.0, bytes))

@@ -3,6 +3,7 @@
 //! It polls fences instead of asking the driver to call back: a driver's callback may not call the
 //! driver, holds up its stream, and never comes after a fault.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Condvar, PoisonError};
 use std::time::Duration;
@@ -14,6 +15,11 @@ use crate::sync::Mutex;
 
 /// A driver call that fails this many times in a row is taken to have failed for good.
 const ATTEMPTS: usize = 3;
+
+thread_local! {
+    /// The name of the service whose jobs this thread is running.
+    static IN_ROUND: Cell<&'static str> = const { Cell::new("") };
+}
 
 /// Repeats a call whose failure would mean a leak or a hang, and that does nothing when it fails.
 pub(crate) fn insist<T>(mut call: impl FnMut() -> Result<T>) -> Result<T> {
@@ -96,6 +102,10 @@ impl Service {
 
     /// Waits for the pending frees and runs them on this thread.
     pub fn reclaim(&self) {
+        // The drop of an imported buffer's owner may allocate, and must not wait for its own round.
+        if IN_ROUND.get() == self.name {
+            return;
+        }
         let mut waiting = self.waiting.lock();
         waiting.append(&mut self.inbox.lock().jobs);
         let frees = waiting.iter().filter(|job| job.frees_memory);
@@ -154,7 +164,7 @@ impl Service {
     fn round(&self) -> bool {
         let mut waiting = self.waiting.lock();
         waiting.append(&mut self.inbox.lock().jobs);
-        let mut stalled = Vec::new();
+        let (outer, mut stalled) = (IN_ROUND.replace(self.name), Vec::new());
         for mut job in std::mem::take(&mut *waiting) {
             match job.poll(&mut stalled) {
                 // A panic in a user's callback has been printed, and must not end the thread.
@@ -162,6 +172,7 @@ impl Service {
                 None => waiting.push(job),
             }
         }
+        IN_ROUND.set(outer);
         waiting.is_empty()
     }
 }

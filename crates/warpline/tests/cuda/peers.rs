@@ -55,7 +55,7 @@ fn every_kind_of_memory_crosses_between_devices() {
             growable.grow_to(3)?;
             let kinds = [
                 there.zeros::<u32>(3)?,
-                peer.alloc_pinned(3)?.split_off(0).map(|mut pinned| (*pinned).split_off(0))??,
+                (*peer.alloc_pinned(3)?).split_off(0)?,
                 cuda::managed_buffer(&peer, 3)?,
                 cuda::register_vec(&peer, &mut vec![0; 3])?,
                 cuda::DriverPool::new(&peer)?.zeros(&there, 3)?,
@@ -73,10 +73,8 @@ fn every_kind_of_memory_crosses_between_devices() {
                 );
             }
             let mut pinned = peer.alloc_pinned::<u32>(1)?;
-            let (source, graph) = (here.zeros::<u32>(1)?, here.record(|_| Ok(()))?);
-            let recorded = here.record(|stream| {
-                stream.replay(&graph).and_then(|()| stream.copy(&source, &mut pinned))
-            });
+            let source = here.zeros::<u32>(1)?;
+            let recorded = here.record(|stream| stream.copy(&source, &mut pinned));
             refused(recorded, ErrorKind::Unsupported, &["cannot be recorded"]);
         }
         Ok(())
@@ -87,23 +85,23 @@ fn every_kind_of_memory_crosses_between_devices() {
 fn a_kernel_uses_a_peers_memory_in_order() {
     on_cuda(|device| {
         for peer in peers_of(device)? {
-            if !cuda::can_access_peer(device, &peer)? {
+            let (here, there, other) =
+                (device.new_stream()?, peer.new_stream()?, peer.new_stream()?);
+            let (ours, theirs) = (Kernels::on(device)?, Kernels::on(&peer)?);
+            let (mut from, mut to) = if cuda::can_access_peer(device, &peer)? {
+                (0..2).try_for_each(|_| cuda::enable_peer_access(device, &peer))?;
+                (there.upload(&[1, 2])?, there.upload(&[10, 20])?)
+            } else {
                 refused(
                     cuda::enable_peer_access(device, &peer),
                     ErrorKind::Unsupported,
                     &["cannot reach"],
                 );
-                skip(format_args!("{device} cannot reach {peer}"));
-                continue;
-            }
-            cuda::enable_peer_access(device, &peer)?;
-            if !is_sanitized() {
-                cuda::enable_peer_access(device, &peer)?;
-            }
-            let (here, there, other) =
-                (device.new_stream()?, peer.new_stream()?, peer.new_stream()?);
-            let (ours, theirs) = (Kernels::on(device)?, Kernels::on(&peer)?);
-            let (mut from, mut to) = (there.upload(&[1, 2])?, there.upload(&[10, 20])?);
+                skip(format_args!("{device} reaches only the pinned and managed memory of {peer}"));
+                let mut managed = cuda::managed_buffer(&peer, 2)?;
+                managed.write()?.copy_from_slice(&[10, 20]);
+                (cuda::register_vec(&peer, &mut vec![1, 2])?, managed)
+            };
             theirs.add(&there, &to, &mut from, SLOW)?;
             cuda::with_peer_memory(&here, (&from, &mut to), |(from, to)| {
                 // SAFETY: both are lent until the stream has passed the kernel.

@@ -205,6 +205,9 @@ fn a_shared_stream_covers_the_other_librarys_work() {
             cuda::declare_use(stream, &mut buffer)?;
             assert_eq!(other.download(&buffer)?, [5, 1]);
         }
+        delay_raw(&kernels, foreign)?;
+        Context::of(device)?.synchronize()?;
+        cu!(cuStreamQuery(foreign));
         drop(imported);
         assert!(dropped.within(PATIENCE));
         cu!(cuStreamQuery(foreign));
@@ -261,5 +264,22 @@ fn a_raw_module_has_the_modules_globals() {
         launch(&stream, &module.kernel("peek")?, Grid::blocks(1, 1), (&from, &mut to))?;
         assert_eq!(stream.download(&to)?, [42]);
         Ok(())
+    });
+}
+
+#[test]
+fn an_owners_drop_may_use_the_pool() {
+    struct Owner(Device, std::sync::mpsc::Sender<Result<()>>);
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            self.1.send(self.0.pool().trim()).unwrap();
+        }
+    }
+    on_cuda(|device| {
+        let (sender, trimmed) = std::sync::mpsc::channel();
+        let owner = Owner(device.clone(), sender);
+        // SAFETY: it is empty.
+        drop(unsafe { cuda::import_buffer(device, DevicePtr::<u8>::null(), 0, owner) }?);
+        trimmed.recv_timeout(PATIENCE).unwrap()
     });
 }

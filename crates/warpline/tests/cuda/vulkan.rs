@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 
 use warpline::cuda::{self, ExternalMemoryKind, ExternalSemaphore, ExternalSemaphoreKind};
-use warpline::{Device, ErrorKind};
+use warpline::{Device, ErrorKind, Result};
 
 use crate::support::*;
 
@@ -76,13 +76,13 @@ impl Vulkan {
     }
 
     /// A buffer and its memory: exportable and on the GPU, or else visible to the host.
-    fn buffer(&self, exported: bool) -> (Word, Word) {
+    fn buffer(&self, exported: Option<ExternalMemoryKind>) -> (Word, Word) {
         let (external, export) = (
             info!(1_000_072_000, 0, types: u32 = OPAQUE_FD),
             info!(1_000_072_002, 0, types: u32 = OPAQUE_FD),
         );
         let (for_buffer, for_memory, wanted) =
-            if exported { (at(&external), at(&export), 1) } else { (0, 0, 6) };
+            if exported.is_some() { (at(&external), at(&export), 1) } else { (0, 0, 6) };
         let creation = info!(12, for_buffer, flags: u32 = 0, size: u64 = BYTES, usage: u32 = 3, sharing: u32 = 0, families: [Word; 2] = [0; 2]);
         let (mut buffer, mut memory, mut needs, mut types): (Word, Word, [u64; 3], [u64; 65]) =
             (0, 0, [0; 3], [0; 65]);
@@ -92,7 +92,9 @@ impl Vulkan {
         // After the count, each type is its flags and its heap.
         let fits =
             |&index: &usize| needs[2] >> index & 1 == 1 && types[index] >> 32 & wanted == wanted;
-        let allocation = info!(5, for_memory, size: u64 = BYTES, index: u32 = (0..32).find(fits).unwrap() as u32);
+        let dedicated = info!(1_000_127_001, for_memory, image: Word = 0, buffer: Word = buffer);
+        let is_dedicated = exported == Some(ExternalMemoryKind::OpaqueDedicated);
+        let allocation = info!(5, if is_dedicated { at(&dedicated) } else { for_memory }, size: u64 = BYTES, index: u32 = (0..32).find(fits).unwrap() as u32);
         vk!(self.library, vkAllocateMemory(self.device, at(&allocation), 0usize, &raw mut memory));
         vk!(self.library, vkBindBufferMemory(self.device, buffer, memory, 0u64));
         (buffer, memory)
@@ -170,69 +172,65 @@ fn vulkan_and_a_kernel_take_turns_on_one_allocation() {
         let Some(vulkan) = Vulkan::on(device) else {
             return Ok(skip("needs Vulkan on the same GPU"));
         };
-        let (library, (shared, memory), (seen, seen_memory)) =
-            (&vulkan.library, vulkan.buffer(true), vulkan.buffer(false));
-        let (timeline, binary) = (vulkan.semaphore(true), vulkan.semaphore(false));
-        let memory = vulkan.export(c"vkGetMemoryFdKHR", 1_000_074_002, memory);
-        let [timeline_file, binary_file] =
-            [timeline, binary].map(|it| vulkan.export(c"vkGetSemaphoreFdKHR", 1_000_079_001, it));
-        // SAFETY: the handles are what they are said to be, and the semaphores order the uses.
-        let (mut buffer, filled, added) = unsafe {
-            (
-                cuda::import_external_memory::<u32>(
-                    device,
-                    memory.as_fd(),
-                    ExternalMemoryKind::Opaque,
-                    BYTES as usize,
-                )?,
-                ExternalSemaphore::import(
-                    device,
-                    timeline_file.as_fd(),
-                    ExternalSemaphoreKind::Timeline,
-                )?,
-                ExternalSemaphore::import(
-                    device,
-                    binary_file.as_fd(),
-                    ExternalSemaphoreKind::Binary,
-                )?,
-            )
-        };
-        drop((memory, timeline_file, binary_file));
-
-        let (waiter, worker, kernels) =
-            (device.new_stream()?, device.new_stream()?, Kernels::on(device)?);
-        let step = worker.upload(&[1, 2, 3])?;
-        let fill = || {
-            vulkan.submit(&[], &[(timeline, 5)], |commands| {
-                _ = status!(library, vkCmdFillBuffer(commands, shared, 0u64, BYTES, 40u32))
-            })
-        };
-        let early = is_sanitized().then(fill);
-        filled.wait_on(&waiter, 5)?;
-        cuda::declare_use(&waiter, &mut buffer)?;
-        kernels.add(&worker, &step, &mut buffer, SLOW)?;
-        added.signal_on(&worker, 0)?;
-        if early.is_none() {
-            std::thread::sleep(std::time::Duration::from_micros(2 * u64::from(SLOW)));
-            fill();
-        }
-        filled.signal_on(&worker, 6)?;
-        let address = buffer.as_ptr()?.address();
-        drop((buffer, filled, added));
-
-        let queue = vulkan.submit(&[(binary, 0)], &[], |commands| {
-            status!(library, vkCmdCopyBuffer(commands, shared, seen, 1u32, at(&[0u64, 0, 16])));
-        });
-        let (mut values, mut count) = (std::ptr::null::<[u32; 4]>(), 0u64);
-        vk!(library, vkQueueWaitIdle(queue));
-        vk!(library, vkMapMemory(vulkan.device, seen_memory, 0u64, 16u64, 0u32, &raw mut values));
-        // SAFETY: it is mapped, and the queue is idle.
-        assert_eq!(unsafe { *values }, [41, 42, 43, 40]);
-        worker.synchronize()?;
-        vk!(library, vkGetSemaphoreCounterValue(vulkan.device, timeline, &raw mut count));
-        assert!(count == 6 && eventually(|| Ok(!is_allocated(address)))?);
-        Ok(())
+        take_turns(&vulkan, device, ExternalMemoryKind::Opaque)?;
+        take_turns(&vulkan, device, ExternalMemoryKind::OpaqueDedicated)
     });
+}
+
+fn take_turns(vulkan: &Vulkan, device: &Device, kind: ExternalMemoryKind) -> Result<()> {
+    let (library, (shared, memory), (seen, seen_memory)) =
+        (&vulkan.library, vulkan.buffer(Some(kind)), vulkan.buffer(None));
+    let (timeline, binary) = (vulkan.semaphore(true), vulkan.semaphore(false));
+    let memory = vulkan.export(c"vkGetMemoryFdKHR", 1_000_074_002, memory);
+    let [timeline_file, binary_file] =
+        [timeline, binary].map(|it| vulkan.export(c"vkGetSemaphoreFdKHR", 1_000_079_001, it));
+    // SAFETY: the handles are what they are said to be, and the semaphores order the uses.
+    let (mut buffer, filled, added) = unsafe {
+        (
+            cuda::import_external_memory::<u32>(device, memory.as_fd(), kind, BYTES as usize)?,
+            ExternalSemaphore::import(
+                device,
+                timeline_file.as_fd(),
+                ExternalSemaphoreKind::Timeline,
+            )?,
+            ExternalSemaphore::import(device, binary_file.as_fd(), ExternalSemaphoreKind::Binary)?,
+        )
+    };
+    drop((memory, timeline_file, binary_file));
+
+    let (waiter, worker, kernels) =
+        (device.new_stream()?, device.new_stream()?, Kernels::on(device)?);
+    let step = worker.upload(&[1, 2, 3])?;
+    let fill = || {
+        vulkan.submit(&[], &[(timeline, 5)], |commands| {
+            _ = status!(library, vkCmdFillBuffer(commands, shared, 0u64, BYTES, 40u32))
+        })
+    };
+    let early = is_sanitized().then(fill);
+    filled.wait_on(&waiter, 5)?;
+    cuda::declare_use(&waiter, &mut buffer)?;
+    kernels.add(&worker, &step, &mut buffer, SLOW)?;
+    added.signal_on(&worker, 0)?;
+    if early.is_none() {
+        std::thread::sleep(std::time::Duration::from_micros(2 * u64::from(SLOW)));
+        fill();
+    }
+    filled.signal_on(&worker, 6)?;
+    let address = buffer.as_ptr()?.address();
+    drop((buffer, filled, added));
+
+    let queue = vulkan.submit(&[(binary, 0)], &[], |commands| {
+        status!(library, vkCmdCopyBuffer(commands, shared, seen, 1u32, at(&[0u64, 0, 16])));
+    });
+    let (mut values, mut count) = (std::ptr::null::<[u32; 4]>(), 0u64);
+    vk!(library, vkQueueWaitIdle(queue));
+    vk!(library, vkMapMemory(vulkan.device, seen_memory, 0u64, 16u64, 0u32, &raw mut values));
+    // SAFETY: it is mapped, and the queue is idle.
+    assert_eq!(unsafe { *values }, [41, 42, 43, 40]);
+    worker.synchronize()?;
+    vk!(library, vkGetSemaphoreCounterValue(vulkan.device, timeline, &raw mut count));
+    assert!(count == 6 && eventually(|| Ok(!is_allocated(address)))?);
+    Ok(())
 }
 
 #[test]

@@ -30,6 +30,7 @@ using Step = std::function<bool()>;  // False if it cannot run yet.
 struct Object {
     std::string kind;
     size_t bytes = 0;
+    Handle context = 0;
     std::deque<Step> steps;       // Of a stream or a graph.
     std::shared_ptr<bool> done;   // Of an event.
     bool capturing = false;
@@ -59,6 +60,7 @@ Object& get(Handle handle, const std::string& kind) {
 
 int make(Handle* out, const char* kind) {
     state.live[*out = state.next++].kind = kind;
+    state.live[*out].context = current;
     return 0;
 }
 
@@ -73,6 +75,7 @@ int allocate(Handle* out, size_t bytes, const char* kind) {
     *out = reinterpret_cast<Handle>(std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xA5, bytes));
     state.live[*out].kind = kind;
     state.live[*out].bytes = bytes;
+    state.live[*out].context = current;
     return 0;
 }
 
@@ -149,7 +152,7 @@ struct CopyNode { CopySide from, to; size_t bytes; };
         __VA_ARGS__;                                           \
     }
 #define CALL(name, parameters, ...) \
-    ANYWHERE(name, parameters, if (current != CONTEXT) die(#name " without a context"); __VA_ARGS__)
+    ANYWHERE(name, parameters, if (current != CONTEXT) get(current, "context"); __VA_ARGS__)
 
 ANYWHERE(cuInit, (unsigned), std::thread([] {
              for (;; usleep(300)) {
@@ -169,7 +172,8 @@ ANYWHERE(cuCtxGetCurrent, (Handle* out), *out = current; return 0)
 ANYWHERE(cuCtxSetCurrent, (Handle context), current = context; return 0)
 
 CALL(cuMemAlloc_v2, (Handle* out, size_t bytes), return allocate(out, bytes, "device memory"))
-CALL(cuMemFree_v2, (Handle address), return destroy(address, "device memory"))
+CALL(cuMemFree_v2, (Handle address),
+     return destroy(address, state.live[address].kind == "managed memory" ? "managed memory" : "device memory"))
 CALL(cuMemHostAlloc, (Handle* out, size_t bytes, unsigned), return allocate(out, bytes, "pinned memory"))
 CALL(cuMemFreeHost, (Handle address), return destroy(address, "pinned memory"))
 CALL(cuMemHostGetDevicePointer_v2, (Handle* out, Handle host, unsigned), *out = host; return 0)

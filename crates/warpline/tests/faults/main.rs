@@ -4,6 +4,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod cuda_extras;
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char};
@@ -22,6 +23,7 @@ struct StandIn {
     variable: &'static str,
     id: DeviceId,
     kernel: fn() -> Source,
+    work: fn(&StandIn, &Device) -> Result<()>,
     /// What an open device may keep for good, as the stand-in lists it.
     kept: &'static [&'static str],
 }
@@ -31,6 +33,7 @@ const CUDA: StandIn = StandIn {
     variable: "WARPLINE_CUDA_LIBRARY",
     id: DeviceId::Cuda(0),
     kernel: || Source::ptx(include_str!("../fixtures/axpy.ptx")),
+    work,
     // A stream to zero new blocks, and a page of flags for host tasks.
     kept: &["stream 0", "pinned memory 4096"],
 };
@@ -46,6 +49,7 @@ const OPENCL: StandIn = StandIn {
             }",
         )
     },
+    work,
     // The service queue, the last program built, and the last launches that exit would wait for.
     kept: &["context", "queue", "program", "event", "event"],
 };
@@ -151,22 +155,24 @@ fn survive(stand_in: &StandIn) {
         Ok(device) => device,
         Err(error) => return assert_eq!(error.driver_code(), Some(UNKNOWN_STATUS), "{error}"),
     };
-    if let Err(error) = work(stand_in, &device) {
+    if let Err(error) = (stand_in.work)(stand_in, &device) {
         assert!(error.to_string().contains("-54321"), "{error}");
         // One failed call does no lasting harm.
-        work(stand_in, &device).unwrap();
+        (stand_in.work)(stand_in, &device).unwrap();
     }
     assert_nothing_leaks(stand_in, &device);
 }
 
-/// In the parent: fails every call in turn, among them calls of these functions.
-fn fail_each_call(run: Run, functions: &[&str]) {
+/// In the parent: fails each function's first `calls` in turn, among them calls of these functions.
+fn fail_each_call(run: Run, functions: &[&str], calls: usize) {
     // The first run fills the kernel cache, as all later ones find it.
     run("", 0, 0);
     let clean = run("", 0, 0);
     let mut failed = BTreeSet::new();
     for function in clean.lines().filter_map(|line| line.strip_prefix("stand-in sees ")) {
-        for _ in (1..).take_while(|&call| run(function, call, UNKNOWN_STATUS).contains(FAILED)) {
+        for _ in
+            (1..=calls).take_while(|&call| run(function, call, UNKNOWN_STATUS).contains(FAILED))
+        {
             failed.insert(function);
         }
     }
@@ -181,7 +187,7 @@ fn each_cuda_call_may_fail() {
     }
     let functions =
         ["cuInit", "cuLaunchKernelEx", "cuGraphLaunch", "cuStreamWaitValue32_v2", "cuMemFree_v2"];
-    with_stand_in(&CUDA, child(&|| ()), |run| fail_each_call(run, &functions));
+    with_stand_in(&CUDA, child(&|| ()), |run| fail_each_call(run, &functions, usize::MAX));
 }
 
 #[test]
@@ -199,7 +205,7 @@ fn each_opencl_call_may_fail() {
             "clSetUserEventStatus",
             "clReleaseMemObject",
         ];
-        with_stand_in(&OPENCL, child(&|| ()), |run| fail_each_call(run, &functions));
+        with_stand_in(&OPENCL, child(&|| ()), |run| fail_each_call(run, &functions, usize::MAX));
         Ok(())
     });
 }

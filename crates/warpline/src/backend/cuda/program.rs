@@ -180,8 +180,11 @@ pub(crate) struct CudaFunction {
     limits: FunctionLimits,
     opted_in: AtomicBool,
     /// The last question to `max_cluster_blocks`, and its answer. Each launch with clusters asks.
-    cluster_limit: Mutex<Option<(([usize; 3], usize), usize)>>,
+    cluster_limit: Mutex<Option<(BlockNeeds, usize)>>,
 }
+
+/// A block's threads and dynamic shared memory.
+type BlockNeeds = ([usize; 3], usize);
 
 impl CudaFunction {
     /// Opts in to all the shared memory there is, the first time that the default is too little.
@@ -269,7 +272,10 @@ impl Function for CudaFunction {
         let most: i32 = unsafe {
             query!(driver, cuOccupancyMaxPotentialClusterSize(_, self.function.0, &config))
         }?;
-        Ok(self.cluster_limit.lock().insert(((threads, shared_bytes), most.max(0) as usize)).1)
+        let most =
+            (most.max(0) as usize).min(blocks.map_or(usize::MAX, |size| size.iter().product()));
+        *self.cluster_limit.lock() = Some(((threads, shared_bytes), most));
+        Ok(most)
     }
 
     fn max_active_clusters(

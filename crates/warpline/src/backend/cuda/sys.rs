@@ -2095,6 +2095,7 @@ pub struct Functions {
         unsafe extern "C" fn(flags: ::std::os::raw::c_uint) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuCtxSynchronize: Result<unsafe extern "C" fn() -> CUresult, ::libloading::Error>,
     pub cuCtxSetLimit:
         Result<unsafe extern "C" fn(limit: CUlimit, value: usize) -> CUresult, ::libloading::Error>,
     pub cuCtxGetLimit: Result<
@@ -2879,6 +2880,7 @@ impl Functions {
         let cuCtxGetDevice = unsafe { __library.get(b"cuCtxGetDevice\0") }.map(|sym| *sym);
         let cuCtxGetFlags = unsafe { __library.get(b"cuCtxGetFlags\0") }.map(|sym| *sym);
         let cuCtxSetFlags = unsafe { __library.get(b"cuCtxSetFlags\0") }.map(|sym| *sym);
+        let cuCtxSynchronize = unsafe { __library.get(b"cuCtxSynchronize\0") }.map(|sym| *sym);
         let cuCtxSetLimit = unsafe { __library.get(b"cuCtxSetLimit\0") }.map(|sym| *sym);
         let cuCtxGetLimit = unsafe { __library.get(b"cuCtxGetLimit\0") }.map(|sym| *sym);
         let cuCtxGetCacheConfig =
@@ -3086,6 +3088,7 @@ impl Functions {
             cuCtxGetDevice,
             cuCtxGetFlags,
             cuCtxSetFlags,
+            cuCtxSynchronize,
             cuCtxSetLimit,
             cuCtxGetLimit,
             cuCtxGetCacheConfig,
