@@ -1,6 +1,8 @@
 // One pass of a sum over each channel of `[batches, rows, channels, run]`.
 #include "common.h"
 
+#define LOADS 16
+
 // Each channel's terms are shared among `parts` threads. `sums` is `[batches, parts, channels]` if
 // `run` is 1, else `[batches, channels, parts]`, so that neighbouring threads read neighbours.
 //
@@ -29,9 +31,9 @@ __global__ void sum_channels(__global const real* values, __global const real* c
     size_t at = ((batch * rows + first / run) * channels + channel) * run + column;
     size_t jump = step / run * channels * run + column_step, others = (channels - 1) * run;
 
-#define FOR_OWN_TERMS                                                    \
-    for (int term = 0; term < own; term++, column += column_step,        \
-             at += jump + (column >= run ? others : 0), column -= column >= run ? run : 0)
+#define NEXT_TERM                                                    \
+    column += column_step, at += jump + (column >= run ? others : 0), \
+        column -= column >= run ? run : 0
 
     real sum = 0;
     if (centers) {
@@ -39,10 +41,15 @@ __global__ void sum_channels(__global const real* values, __global const real* c
         __global const real* second = factors ? factors : values;
         real second_center = factors ? 0 : center;
 #pragma unroll 4
-        FOR_OWN_TERMS sum += (values[at] - center) * (second[at] - second_center);
+        for (int left = own; left > 0; left--, NEXT_TERM) {
+            sum += (values[at] - center) * (second[at] - second_center);
+        }
     } else {
-#pragma unroll 8
-        FOR_OWN_TERMS sum += values[at];
+        // Without a branch between them, a GPU waits for these loads together.
+        for (int left = own; left > 0; left -= LOADS) {
+#pragma unroll
+            for (int i = 0; i < LOADS; i++, NEXT_TERM) sum += i < left ? values[at] : 0;
+        }
     }
     sums[index] = sum / divisor;
 }

@@ -1,49 +1,60 @@
 // Contractions by threads that work alone. Each part has `share` terms.
 #include "contraction.h"
 
-#define STRIP 8     // columns of a thread
+#define STRIP 8     // sums of a thread
 #define RECENT 256  // terms in a first level of sums, which keeps the rounding of long ones small
 
-// A thread computes `own` columns of one row by itself.
-__device__ __forceinline__ void contract_alone(int own, OPERANDS, __global real* partial,
+// A thread computes a strip: `STRIP` rows of one column if it is `tall`, else as many columns of one
+// row. Those past the last repeat it.
+__device__ __forceinline__ void contract_strip(bool tall, OPERANDS, __global real* partial,
                                                size_t share) {
-    const size_t rows = COUNT(p.rows), group_strips = (p.columns.size + own - 1) / own;
-    const size_t strips = p.groups.size * group_strips;
-    const size_t part = THREAD_INDEX / (rows * strips), rank = THREAD_INDEX % (rows * strips);
+    const size_t rows = COUNT(p.rows), height = tall ? STRIP : 1, width = tall ? 1 : STRIP;
+    const size_t down = (rows + height - 1) / height, in_group = (p.columns.size + width - 1) / width;
+    const size_t across = p.groups.size * in_group;
+    const size_t part = THREAD_INDEX / (down * across), rank = THREAD_INDEX % (down * across);
     const size_t end = min((part + 1) * share, (size_t)COUNT(p.terms));
     if (part * share >= end) return;
+    // Neighbouring threads read neighbouring elements of `a`, if they can.
     const bool by_rows = p.groups.a > p.rows[2].a && p.groups.a > p.terms[2].a;
-    const size_t row = by_rows ? rank % rows : rank / strips;
-    const size_t strip = by_rows ? rank / rows : rank % strips;
-    const size_t group = strip / group_strips, first = strip % group_strips * own;
+    const size_t first_row = (by_rows ? rank % down : rank / across) * height;
+    const size_t strip = by_rows ? rank / down : rank % across;
+    const size_t group = strip / in_group, first_column = strip % in_group * width;
+    const int own = (int)min((size_t)STRIP, (size_t)(tall ? rows - first_row : p.columns.size - first_column));
 
-    const Place start = WALK(START_OF(p, group), p.rows, row).at;
-    // Columns past the last repeat it.
-    uint64_t columns_b[STRIP];
-    UNROLLED(i, STRIP) columns_b[i] = min(first + i, (size_t)(p.columns.size - 1)) * p.columns.b;
-    Walk term = WALK(start, p.terms, part * share);
+    Walk row = WALK(START_OF(p, group), p.rows, first_row), next = row;
+    Place starts[STRIP];
+    UNROLLED(i, STRIP) {
+        starts[i] = next.at;
+        starts[i].b = row.at.b + (first_column + (tall ? 0 : min(i, own - 1))) * p.columns.b;
+        if (tall && i + 1 < own) ADVANCE(next, p.rows);
+    }
+    Walk term = WALK(nowhere(), p.terms, part * share);
     real sums[STRIP] = {0};
     for (size_t done = part * share; done < end;) {
         real recent[STRIP] = {0};
         for (size_t stop = min(done + RECENT, end); done < stop; done++, ADVANCE(term, p.terms)) {
-            if (term.at.h >= (uint32_t)p.height || term.at.w >= (uint32_t)p.width) continue;
-            const real value = a[term.at.a];
-            UNROLLED(i, STRIP) if (i < own) recent[i] += value * b[term.at.b + columns_b[i]];
+            UNROLLED(i, STRIP) {
+                const Place start = starts[i];
+                const bool inside = (start.h + term.at.h < (uint32_t)p.height) &
+                                    (start.w + term.at.w < (uint32_t)p.width);
+                recent[i] += (inside ? a[start.a + term.at.a] : 0) * b[start.b + term.at.b];
+            }
         }
         UNROLLED(i, STRIP) sums[i] += recent[i];
     }
 #pragma unroll 1
-    for (int i = 0; i < own && first + i < p.columns.size; i++) {
-        STORE(sums[i], part, group, row, start.c, first + i)
+    for (int i = 0; i < own; i++) {
+        STORE(sums[i], part, group, first_row + (tall ? i : 0), row.at.c, first_column + (tall ? 0 : i))
+        if (tall) ADVANCE(row, p.rows);
     }
 }
 
-__global__ void contract_each(OPERANDS, __global real* partial, size_t share) {
-    contract_alone(1, p, a, b, bias, residual, activation, c, partial, share);
+__global__ void contract_tall(OPERANDS, __global real* partial, size_t share) {
+    contract_strip(true, p, a, b, bias, residual, activation, c, partial, share);
 }
 
-__global__ void contract_strips(OPERANDS, __global real* partial, size_t share) {
-    contract_alone(STRIP, p, a, b, bias, residual, activation, c, partial, share);
+__global__ void contract_wide(OPERANDS, __global real* partial, size_t share) {
+    contract_strip(false, p, a, b, bias, residual, activation, c, partial, share);
 }
 
 __global__ void add_parts(OPERANDS, __global const real* partial, size_t parts) {

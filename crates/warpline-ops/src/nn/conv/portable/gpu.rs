@@ -1,6 +1,6 @@
 //! Contractions on CUDA and OpenCL devices.
 
-use warpline::{Device, DeviceKind, Grid, Kernel, Result, Stream};
+use warpline::{Device, DeviceId, DeviceKind, Grid, Kernel, Result, Stream};
 
 use super::{Contraction, HEADER, Operands};
 use crate::Float;
@@ -35,11 +35,11 @@ struct Plan {
 
 impl Plan {
     fn new<T: Float>(device: &Device, contraction: &Contraction) -> Result<Self> {
-        // Oclgrind counts as a GPU too.
-        let is_gpu = device.summary().kind != DeviceKind::Cpu;
+        // On the host's processor, OpenCL's shared memory and barriers only slow it down.
+        let is_gpu =
+            device.summary().kind != DeviceKind::Cpu || !matches!(device.id(), DeviceId::OpenCl(_));
         let (columns, terms) = (contraction.columns.size, contraction.term_count());
         let (groups, rows) = (contraction.groups.size, contraction.row_count());
-        // Shared memory and barriers only slow a processor down.
         let tiles =
             (is_gpu && columns > STRIP).then(|| TILED.kernel::<T>(device, "contract_tiles"));
         let tiles = tiles.transpose()?.filter(|kernel| kernel.max_block_threads() >= THREADS);
@@ -48,12 +48,9 @@ impl Plan {
             let blocks = groups * rows.div_ceil(TILE) * columns.div_ceil(TILE);
             (tiles, blocks.saturating_mul(THREADS))
         } else if columns > 2 {
-            (
-                DIRECT.kernel::<T>(device, "contract_strips")?,
-                groups * rows * columns.div_ceil(STRIP),
-            )
+            (DIRECT.kernel::<T>(device, "contract_wide")?, groups * rows * columns.div_ceil(STRIP))
         } else {
-            (DIRECT.kernel::<T>(device, "contract_each")?, contraction.outputs())
+            (DIRECT.kernel::<T>(device, "contract_tall")?, groups * rows.div_ceil(STRIP) * columns)
         };
 
         let busy = device.summary().compute_units * if is_gpu { BUSY_THREADS } else { THREADS };
