@@ -8,6 +8,7 @@ mod dropout;
 mod launch;
 mod layout;
 mod linear;
+mod loss;
 mod lrn;
 mod pool;
 mod rnn;
@@ -25,6 +26,7 @@ pub use conv::{
 pub use dropout::{Dropout, dropout, dropout_backward};
 pub use layout::Layout;
 pub use linear::{linear, linear_backward};
+pub use loss::{cross_entropy, cross_entropy_backward};
 pub use lrn::{LocalResponseNorm, local_response_norm, local_response_norm_backward};
 pub use pool::{Pool2d, avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward};
 pub use rnn::{Rnn, RnnCell, RnnStates, rnn, rnn_backward, rnn_training};

@@ -29,7 +29,7 @@ fn the_reference_generator_gives_the_published_answers() {
 }
 
 /// What the documentation says that element `index` is multiplied by.
-fn factor(options: &Dropout, index: usize) -> f64 {
+pub fn factor(options: &Dropout, index: usize) -> f64 {
     let words = |value: u64| [value as u32, (value >> 32) as u32];
     let ([low, high], step) = (words(index as u64 / 4), words(options.step));
     let word = philox([low, high, step[0], step[1]], words(options.seed))[index % 4];

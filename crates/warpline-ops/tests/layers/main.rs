@@ -1,10 +1,13 @@
 //! Pooling, normalisation, dropout, the linear layer and the loss against PyTorch and plain loops.
 
+mod classifier;
 mod dropout;
+mod huge;
 mod norm;
 mod pool;
 #[path = "../support/mod.rs"]
 mod support;
+mod train;
 
 use support::{Case, Number, assert_close, cases, on_each_device, tensor};
 use warpline::{Result, Stream};

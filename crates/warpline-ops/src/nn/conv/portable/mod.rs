@@ -7,6 +7,8 @@
 mod contraction;
 mod cpu;
 mod gpu;
+#[cfg(test)]
+mod tests;
 
 use contraction::Contraction;
 use warpline::{DeviceId, DeviceView, DeviceViewMut, KernelParameters, Result, Stream};
