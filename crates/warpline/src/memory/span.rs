@@ -78,7 +78,7 @@ impl<'a> Span<'a> {
         let pointer = self.region().host().ok_or_else(|| {
             error!(
                 Unsupported,
-                "the host can reach only pinned or managed memory and the CPU device's: use `download` or `copy`"
+                "the host can reach only pinned memory, managed memory and the CPU device's: use `download` or `copy`"
             )
         })?;
         if !pointer.cast::<T>().is_aligned() {
