@@ -28,6 +28,8 @@ fn main() -> Result<()> {
             println!("{step:4}  {:.6}  {expected}", network.loss()?);
         }
     }
-    println!("test  {:.6}  {evaluated}", network.evaluate(&stream)?);
+    network.load_batch(&stream)?;
+    network.evaluate(&stream)?;
+    println!("test  {:.6}  {evaluated}", network.loss()?);
     Ok(())
 }

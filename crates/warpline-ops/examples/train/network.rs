@@ -110,16 +110,14 @@ impl Network {
         self.parameters.iter_mut().try_for_each(|parameter| parameter.descend(stream))
     }
 
+    /// Queues a pass over the loaded images that uses the running statistics and learns nothing.
+    pub fn evaluate(&mut self, stream: &Stream) -> Result<()> {
+        self.forward(stream, false)
+    }
+
     /// Waits for the loss of the last pass.
     pub fn loss(&self) -> Result<f32> {
         Ok(self.loss.to_vec()?[0])
-    }
-
-    /// The loss on new images, with the running statistics.
-    pub fn evaluate(&mut self, stream: &Stream) -> Result<f32> {
-        self.load_batch(stream)?;
-        self.forward(stream, false)?;
-        self.loss()
     }
 
     fn forward(&mut self, stream: &Stream, training: bool) -> Result<()> {

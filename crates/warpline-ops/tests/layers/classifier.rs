@@ -2,7 +2,7 @@ use warpline::{ErrorKind, Result, Stream};
 use warpline_ops::SharedTensor;
 use warpline_ops::nn::{cross_entropy, cross_entropy_backward, linear, linear_backward};
 
-use crate::support::{Number, assert_close, cases, on_each_device, refused, tensor};
+use crate::support::{Number, assert_close, cases, is_opencl, on_each_device, refused, tensor};
 use crate::{FIXTURES, on_each_stream_and_type};
 
 fn check_linear<T: Number>(stream: &Stream) -> Result<()> {
@@ -11,8 +11,15 @@ fn check_linear<T: Number>(stream: &Stream) -> Result<()> {
         let names = ["y", "dx", "dweight", "dbias"];
         let mut outputs = names.map(|name| case.output(name));
         let [y, dx, dweight, dbias] = &mut outputs;
-        linear(stream, &x, (&weight, &bias), y)?;
-        linear_backward(stream, &x, &weight, &dy, (dx, dweight, dbias))?;
+        let both = |stream: &Stream| {
+            linear(stream, &x, (&weight, &bias), y)?;
+            linear_backward(stream, &x, &weight, &dy, (dx, dweight, dbias))
+        };
+        // A graph does without CLBlast, which compiles for a long time on PoCL.
+        match is_opencl(stream.device()) {
+            true => stream.replay(&stream.record(both)?)?,
+            false => both(stream)?,
+        }
         names.iter().zip(&outputs).for_each(|(name, found)| case.check(name, found));
     }
     Ok(())

@@ -6,42 +6,53 @@ mod data;
 mod network;
 
 use network::Network;
+use warpline::{Device, Result};
 
-use crate::support::{assert_close, on_each_device};
+use crate::support::{assert_close, is_opencl, on_devices, on_each_device};
 
-fn pytorch() -> Vec<f64> {
-    include_str!("../fixtures/train.txt").lines().map(|line| line.parse().unwrap()).collect()
-}
+/// Compares the whole curve, with each step either called or replayed from one graph.
+fn check_losses(device: &Device, recorded: bool) -> Result<()> {
+    let lines = include_str!("../fixtures/train.txt").lines();
+    let expected: Vec<f64> = lines.map(|line| line.parse().unwrap()).collect();
+    assert!(expected[expected.len() - 1] < expected[0] / 10.0, "the reference should learn");
 
-#[test]
-fn the_loss_follows_pytorchs_from_the_same_start() {
-    let expected = pytorch();
-    assert!(expected[expected.len() - 1] < expected[0] / 4.0, "the reference should learn");
-    on_each_device(|device| {
-        let (stream, mut network, mut losses) = (device.new_stream()?, Network::new()?, Vec::new());
-        for _ in 1..expected.len() {
+    let (stream, mut network, mut losses) = (device.new_stream()?, Network::new()?, Vec::new());
+    for (pass, count) in
+        [Network::learn, Network::evaluate].into_iter().zip([expected.len() - 1, 1])
+    {
+        let mut graph = None;
+        for _ in 0..count {
             network.load_batch(&stream)?;
-            network.learn(&stream)?;
+            if recorded && graph.is_none() {
+                graph = Some(stream.record(|stream| pass(&mut network, stream))?);
+            }
+            match &graph {
+                Some(graph) => stream.replay(graph)?,
+                None => pass(&mut network, &stream)?,
+            }
             losses.push(network.loss()?);
         }
-        losses.push(network.evaluate(&stream)?);
-        assert_close("losses", &losses, &expected, 1e-3);
-        Ok(())
-    });
+    }
+    assert_close("losses", &losses, &expected, 1e-3);
+    Ok(())
 }
 
 #[test]
-fn a_recorded_step_learns_at_each_replay() {
-    on_each_device(|device| {
-        let (stream, mut network) = (device.new_stream()?, Network::new()?);
-        network.load_batch(&stream)?;
-        network.learn(&stream)?;
-        let step = stream.record(|stream| network.learn(stream))?;
-        for &expected in &pytorch()[1..8] {
-            network.load_batch(&stream)?;
-            stream.replay(&step)?;
-            assert_close("loss", &[network.loss()?], &[expected], 1e-5);
-        }
-        Ok(())
-    });
+fn the_loss_follows_pytorchs_when_a_graph_is_replayed() {
+    on_each_device(|device| check_losses(device, true));
+}
+
+#[test]
+fn the_loss_follows_pytorchs_when_each_step_is_called() {
+    on_devices(
+        "CUDA or the CPU",
+        |device| !is_opencl(device),
+        |device| check_losses(device, false),
+    );
+}
+
+#[test]
+#[ignore = "CLBlast compiles for a long time on PoCL"]
+fn the_loss_follows_pytorchs_when_each_step_is_called_on_opencl() {
+    on_devices("OpenCL", is_opencl, |device| check_losses(device, false));
 }
