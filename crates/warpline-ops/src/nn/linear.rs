@@ -88,7 +88,7 @@ fn forward<T: Float>(
     check_float::<T>(device)?;
     let (x, weight) = (x.read(device)?, weight.read(device)?);
     // To its bias, this is a convolution of single pixels.
-    let finish = Finish { bias: Some(bias.read(device)?), residual: None, activation: None };
+    let finish = Finish { bias: Some(bias.read(device)?), ..Finish::NONE };
     let shapes = [[rows, inputs, 1, 1], [outputs, inputs, 1, 1]];
     let geometry = Geometry::new(&Conv2d::new(), ("x", &shapes[0]), ("weight", &shapes[1]))?;
     let product = Product { b: Strides::columns(inputs), ..Product::new(rows, outputs, inputs) };

@@ -15,7 +15,6 @@ use warpline::{DeviceId, DeviceView, DeviceViewMut, KernelParameters, Result, St
 
 use super::{Finish, Geometry};
 use crate::Float;
-use crate::nn::Activation;
 
 /// The header that gives kernels a [`Contraction`].
 const HEADER: (&str, &str) = ("contraction.h", include_str!("contraction.h"));
@@ -67,7 +66,7 @@ struct Operands<'a, T: Float> {
 
 impl<'a, T: Float> Operands<'a, T> {
     fn plain(a: DeviceView<'a, T>, b: DeviceView<'a, T>, c: DeviceViewMut<'a, T>) -> Self {
-        Self { a, b, finish: Finish { bias: None, residual: None, activation: None }, c }
+        Self { a, b, finish: Finish::NONE, c }
     }
 
     /// Sets `c` to 0 unless the contractions write all of it. This comes after every refusal.
@@ -80,14 +79,7 @@ impl<'a, T: Float> Operands<'a, T> {
 
     /// What the header's `OPERANDS` declares.
     fn parameters(&mut self, contraction: &Contraction) -> impl KernelParameters {
-        let Finish { bias, residual, activation } = self.finish;
-        let activation: i32 = match activation {
-            None => 0,
-            Some(Activation::Relu) => 1,
-            Some(Activation::Sigmoid) => 2,
-            Some(Activation::Tanh) => 3,
-        };
-        (contraction.to_words(), self.a, self.b, bias, residual, activation, &mut self.c)
+        (contraction.to_words(), self.a, self.b, self.finish.parameters(), &mut self.c)
     }
 }
 
