@@ -70,7 +70,7 @@ impl ncclDataType_t {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct ncclDataType_t(pub ::std::os::raw::c_uint);
 pub struct Functions {
-    __library: ::libloading::Library,
+    __library: crate::backend::finder::symbols::Symbols,
     pub ncclGetVersion: Result<
         unsafe extern "C" fn(version: *mut ::std::os::raw::c_int) -> ncclResult_t,
         ::libloading::Error,
@@ -192,7 +192,7 @@ pub struct Functions {
 impl Functions {
     pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
     where
-        L: Into<::libloading::Library>,
+        L: Into<crate::backend::finder::symbols::Symbols>,
     {
         let __library = library.into();
         let ncclGetVersion = unsafe { __library.get(b"ncclGetVersion\0") }.map(|sym| *sym);

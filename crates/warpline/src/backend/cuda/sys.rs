@@ -2012,7 +2012,7 @@ pub struct CUcheckpointUnlockArgs_st {
 }
 pub type CUcheckpointUnlockArgs = CUcheckpointUnlockArgs_st;
 pub struct Functions {
-    __library: ::libloading::Library,
+    __library: crate::backend::finder::symbols::Symbols,
     pub cuGetErrorString: Result<
         unsafe extern "C" fn(error: CUresult, pStr: *mut *const ::std::os::raw::c_char) -> CUresult,
         ::libloading::Error,
@@ -2852,7 +2852,7 @@ pub struct Functions {
 impl Functions {
     pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
     where
-        L: Into<::libloading::Library>,
+        L: Into<crate::backend::finder::symbols::Symbols>,
     {
         let __library = library.into();
         let cuGetErrorString = unsafe { __library.get(b"cuGetErrorString\0") }.map(|sym| *sym);

@@ -4,6 +4,7 @@
 //! for, where, and how to get it.
 
 mod places;
+pub(crate) mod symbols;
 #[cfg(all(test, target_os = "linux"))]
 pub(crate) mod tests;
 

@@ -48,7 +48,7 @@ pub struct nvJitLink {
 }
 pub type nvJitLinkHandle = *mut nvJitLink;
 pub struct Functions {
-    __library: ::libloading::Library,
+    __library: crate::backend::finder::symbols::Symbols,
     pub nvJitLinkCreate: Result<
         unsafe extern "C" fn(
             handle: *mut nvJitLinkHandle,
@@ -119,7 +119,7 @@ pub struct Functions {
 impl Functions {
     pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
     where
-        L: Into<::libloading::Library>,
+        L: Into<crate::backend::finder::symbols::Symbols>,
     {
         let __library = library.into();
         let nvJitLinkCreate = unsafe { __library.get(b"nvJitLinkCreate\0") }.map(|sym| *sym);

@@ -33,7 +33,7 @@ pub struct _nvrtcProgram {
 }
 pub type nvrtcProgram = *mut _nvrtcProgram;
 pub struct Functions {
-    __library: ::libloading::Library,
+    __library: crate::backend::finder::symbols::Symbols,
     pub nvrtcGetErrorString: Result<
         unsafe extern "C" fn(result: nvrtcResult) -> *const ::std::os::raw::c_char,
         ::libloading::Error,
@@ -125,7 +125,7 @@ pub struct Functions {
 impl Functions {
     pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
     where
-        L: Into<::libloading::Library>,
+        L: Into<crate::backend::finder::symbols::Symbols>,
     {
         let __library = library.into();
         let nvrtcGetErrorString =

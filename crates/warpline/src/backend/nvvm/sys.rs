@@ -26,7 +26,7 @@ pub struct _nvvmProgram {
 }
 pub type nvvmProgram = *mut _nvvmProgram;
 pub struct Functions {
-    __library: ::libloading::Library,
+    __library: crate::backend::finder::symbols::Symbols,
     pub nvvmGetErrorString: Result<
         unsafe extern "C" fn(result: nvvmResult) -> *const ::std::os::raw::c_char,
         ::libloading::Error,
@@ -96,7 +96,7 @@ pub struct Functions {
 impl Functions {
     pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
     where
-        L: Into<::libloading::Library>,
+        L: Into<crate::backend::finder::symbols::Symbols>,
     {
         let __library = library.into();
         let nvvmGetErrorString = unsafe { __library.get(b"nvvmGetErrorString\0") }.map(|sym| *sym);

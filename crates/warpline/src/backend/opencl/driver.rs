@@ -9,7 +9,7 @@ use std::sync::{MutexGuard, OnceLock};
 use opencl_sys::cl_function_types::*;
 
 pub(crate) use super::status::check;
-use crate::backend::finder::{self, VendorLibrary};
+use crate::backend::finder::{self, VendorLibrary, symbols};
 use crate::error::{Error, Result, error};
 use crate::sync::Mutex;
 
@@ -41,9 +41,10 @@ macro_rules! functions {
                     path,
                     // SAFETY: each type is the Khronos headers' for that symbol, and the library
                     // is never unloaded.
-                    $($name: unsafe { library.get::<$type>(concat!(stringify!($name), "\0")) }
-                        .ok()
-                        .and_then(|symbol| *symbol),)*
+                    $($name: match unsafe { symbols::function(library, stringify!($name).as_bytes()) } {
+                        Ok(symbols::Function(function)) => function,
+                        Err(_) => None,
+                    },)*
                 }
             }
         }
