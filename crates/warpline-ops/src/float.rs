@@ -5,9 +5,10 @@ use std::fmt::Debug;
 use crate::fused::Number;
 
 /// `f32` or `f64`. This trait is sealed.
+#[allow(private_bounds)] // Keeps the helpers' names out of users' generic code.
 pub trait Float: Number + Debug + PartialOrd + Real {}
 
-pub trait Real: Copy {
+pub(crate) trait Real: Copy {
     /// Its name in a kernel.
     const C_NAME: &'static str;
     const ZERO: Self;

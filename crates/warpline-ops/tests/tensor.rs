@@ -3,8 +3,8 @@
 mod support;
 
 use support::{devices, on_devices, on_each_device, refused};
-use warpline::{Device, DeviceId, Error, ErrorKind, Result};
-use warpline_ops::{SharedTensor, Tensor, TensorMut, TensorView};
+use warpline::{Device, DeviceId, Error, ErrorKind, Result, cuda};
+use warpline_ops::{SharedTensor, Tensor, TensorMut, TensorView, blas};
 
 fn host() -> Device {
     Device::open(DeviceId::Cpu).unwrap()
@@ -153,6 +153,23 @@ fn plain_memory_stays_on_its_device() {
         let buffer = device.new_stream()?.zeros::<f32>(6)?;
         let view = TensorView::new(buffer.as_view(), [2, 3])?;
         refused(view.read(&host()), ErrorKind::WrongDevice, &[&device.id().to_string(), "cpu"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_context_closes_after_tensors_and_operations_have_used_it() {
+    on_devices("a CUDA device", support::is_cuda, |device| {
+        let context = cuda::Context::new(device.id(), cuda::ContextFlags::new())?;
+        let (mut a, mut c) =
+            (SharedTensor::from_slice([1, 1], &[3.0f32])?, SharedTensor::new([1, 1])?);
+        blas::gemm(&context.device().new_stream()?, &blas::Gemm::new(), &a, &a, &mut c)?;
+        refused(context.close(), ErrorKind::Busy, &[]);
+        a.drop_copy(context.device())?;
+        c.drop_copy(context.device())?;
+        context.close()?;
+        blas::gemm(&device.new_stream()?, &blas::Gemm::new(), &c, &c, &mut a)?;
+        assert_eq!(a.to_vec()?, [81.0]);
         Ok(())
     });
 }

@@ -7,7 +7,7 @@ mod shared;
 mod untyped;
 mod view;
 
-pub(crate) use shape::{Shape, element_count};
+pub(crate) use shape::element_count;
 pub use shared::SharedTensor;
 pub use untyped::{DType, HasDType, UntypedTensor};
 pub use view::{Tensor, TensorMut, TensorView, TensorViewMut};

@@ -6,7 +6,7 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use warpline::{
     Device, DeviceBuffer, DeviceId, DeviceView, DeviceViewMut, Element, Result, Stream,
@@ -45,14 +45,24 @@ struct Replica<T: Element> {
     current: OnceLock<DeviceBuffer<T>>,
     /// Its lock is held during a refresh.
     stale: Mutex<Option<DeviceBuffer<T>>>,
+    stream: OnceLock<Arc<Stream>>,
     next: Link<T>,
 }
 
-/// The stream that allocates and refreshes the copies on a device. The runtime orders it with
-/// whichever streams use them.
-fn stream_of(device: &Device) -> Result<Stream> {
-    static STREAMS: Cache<Device, Stream> = Cache::new();
-    STREAMS.get(device, || device.new_stream())
+impl<T: Element> Replica<T> {
+    /// The stream that allocates and refreshes the copies on this device. The runtime orders it
+    /// with whichever streams use them. It ends with the last tensor, so that a context can close.
+    fn stream(&self) -> Result<&Stream> {
+        static STREAMS: Cache<Device, Arc<Mutex<Weak<Stream>>>> = Cache::new();
+        if let Some(stream) = self.stream.get() {
+            return Ok(stream);
+        }
+        let shared = STREAMS.get(&self.device, || Ok(Arc::default()))?;
+        let mut shared = lock(&shared);
+        let stream = shared.upgrade().map_or_else(|| self.device.new_stream().map(Arc::new), Ok)?;
+        *shared = Arc::downgrade(&stream);
+        Ok(self.stream.get_or_init(|| stream))
+    }
 }
 
 pub(super) fn host() -> Result<Device> {
@@ -80,7 +90,8 @@ impl<T: Element> SharedTensor<T> {
 
     /// A tensor of the bytes of `values`.
     pub(super) fn upload<U: Element>(shape: &[usize], values: &[U]) -> Result<Self> {
-        let (mut tensor, stream) = (Self::new(shape)?, stream_of(&host()?)?);
+        let mut tensor = Self::new(shape)?;
+        let stream = tensor.replica(&host()?).stream()?.clone();
         tensor.overwrite(&stream, |to| stream.upload_into(values, to.into_cast()?))?;
         Ok(tensor)
     }
@@ -133,7 +144,7 @@ impl<T: Element> SharedTensor<T> {
         if let Some(buffer) = replica.current.get() {
             return Ok(buffer.as_view());
         }
-        let ((_, source), stream) = (self.source()?, stream_of(device)?);
+        let ((_, source), stream) = (self.source()?, replica.stream()?);
         let mut buffer = stale.take().map_or_else(|| stream.alloc(self.len()), Ok)?;
         if let Err(error) = stream.copy(source, &mut buffer) {
             *stale = Some(buffer);
@@ -157,7 +168,8 @@ impl<T: Element> SharedTensor<T> {
     /// # Errors
     /// If there is no room. The tensor is then as it was.
     pub fn write_only(&mut self, device: &Device) -> Result<DeviceViewMut<'_, T>> {
-        self.overwrite(&stream_of(device)?, |_| Ok(()))?;
+        let stream = self.replica(device).stream()?.clone();
+        self.overwrite(&stream, |_| Ok(()))?;
         let buffer = self.replicas_mut().find_map(|(_, current, _)| current.get_mut());
         buffer.map(DeviceBuffer::as_view_mut).ok_or_else(never_written)
     }
@@ -173,7 +185,7 @@ impl<T: Element> SharedTensor<T> {
     /// The bytes of the values, as elements of any type.
     pub(super) fn download<U: Element>(&self) -> Result<Vec<U>> {
         let (device, buffer) = self.source()?;
-        stream_of(device)?.download(buffer.cast()?)
+        self.replica(device).stream()?.download(buffer.cast()?)
     }
 
     /// Gives the same elements another shape.
@@ -206,8 +218,13 @@ impl<T: Element> SharedTensor<T> {
             }
             self.read(&host)?;
         }
-        for (_, current, stale) in self.replicas_mut().filter(|(holder, ..)| *holder == device) {
-            (*current, *stale) = Default::default();
+        let mut rest = self.first.take();
+        while let Some(mut replica) = rest {
+            rest = replica.next.take();
+            if replica.device != *device {
+                replica.next = std::mem::take(&mut self.first);
+                self.first = replica.into();
+            }
         }
         Ok(())
     }
@@ -253,8 +270,8 @@ impl<T: Element> SharedTensor<T> {
         let mut link = &self.first;
         loop {
             let replica = link.get_or_init(|| {
-                let (current, stale, next) = Default::default();
-                Box::new(Replica { device: device.clone(), current, stale, next })
+                let (current, stale, stream, next) = Default::default();
+                Box::new(Replica { device: device.clone(), current, stale, stream, next })
             });
             if replica.device == *device {
                 return replica;
@@ -266,7 +283,7 @@ impl<T: Element> SharedTensor<T> {
     fn replicas_mut(&mut self) -> impl Iterator<Item = ReplicaParts<'_, T>> {
         let mut link = Some(&mut self.first);
         std::iter::from_fn(move || {
-            let Replica { device, current, stale, next } = &mut **link.take()?.get_mut()?;
+            let Replica { device, current, stale, next, .. } = &mut **link.take()?.get_mut()?;
             link = Some(next);
             Some((&*device, current, stale.get_mut().unwrap_or_else(|poison| poison.into_inner())))
         })
