@@ -11,7 +11,8 @@
 
 // TEAM_REDUCTION(name, T, combine) declares `T name(T value, unsigned team, __local T* scratch)`,
 // which gives each thread the combination of its team's values. The whole block calls it. `team` is
-// a power of two that divides the block, and `scratch` has SCRATCH(block) elements for this call alone.
+// a power of two that divides the block, and `scratch` has SCRATCH(block) elements for this call
+// alone.
 #ifdef WARPLINE_OPENCL
 
 #define SCRATCH(block) (block)
@@ -42,18 +43,18 @@ template <class T> FUNCTION T from_lane(T value, unsigned lane) {
 }
 
 #define SCRATCH(block) ((block) / 32)
-#define TEAM_REDUCTION(name, T, combine)                                             \
-    FUNCTION T name##_in_warp(T value, unsigned lanes) {                             \
-        _Pragma("unroll") for (unsigned gap = 16; gap; gap /= 2)                     \
+#define TEAM_REDUCTION(name, T, combine)                                                 \
+    FUNCTION T name##_in_warp(T value, unsigned lanes) {                                 \
+        _Pragma("unroll") for (unsigned gap = 16; gap; gap /= 2)                         \
             if (gap < lanes) value = combine(value, from_lane(value, threadIdx.x ^ gap)); \
-        return value;                                                                \
-    }                                                                                \
-    FUNCTION T name(T value, unsigned team, T* scratch) {                            \
-        value = name##_in_warp(value, team);                                         \
-        if (team <= 32) return value;                                                \
-        const unsigned warp = threadIdx.x / 32, last = team / 32 - 1;                \
-        if (threadIdx.x % 32 == 0) scratch[warp] = value;                            \
-        __syncthreads();                                                             \
+        return value;                                                                    \
+    }                                                                                    \
+    FUNCTION T name(T value, unsigned team, T* scratch) {                                \
+        value = name##_in_warp(value, team);                                             \
+        if (team <= 32) return value;                                                    \
+        const unsigned warp = threadIdx.x / 32, last = team / 32 - 1;                    \
+        if (threadIdx.x % 32 == 0) scratch[warp] = value;                                \
+        __syncthreads();                                                                 \
         return name##_in_warp(scratch[(warp & ~last) | (threadIdx.x & last)], last + 1); \
     }
 
@@ -62,7 +63,7 @@ template <class T> FUNCTION T from_lane(T value, unsigned lane) {
 #if SERIAL
 
 // A call into the maths library keeps a loop from vectorising, so the two functions that networks
-// need most are written out. Both are within 4 units in the last place.
+// need most are written out. Both are within 2 units in the last place.
 
 FUNCTION float inline_expf(float x) {
     const bool vanishes = x < -104.0f;
@@ -74,14 +75,15 @@ FUNCTION float inline_expf(float x) {
     const float series = 1.0f + (r + r * r * (0.5f + r * (1.0f / 6 + r * high)));
     // 2^n is two factors, as it may be too large or too small for one.
     const uint32_t biased = __float_as_uint(shifted) - 0x4b400000u + 2 * 127, first = biased / 2;
-    const float power = series * __uint_as_float(first << 23) * __uint_as_float((biased - first) << 23);
-    return vanishes ? 0.0f : power;
+    const float partly = series * __uint_as_float(first << 23);
+    return vanishes ? 0.0f : partly * __uint_as_float((biased - first) << 23);
 }
 
 FUNCTION float inline_tanhf(float x) {
     const float size = fabsf(x), s = x * x;
     const float high = 62.0f / 2835 + s * (-1382.0f / 155925 + s * (21844.0f / 6081075));
-    const float series = size + size * s * (-1.0f / 3 + s * (2.0f / 15 + s * (-17.0f / 315 + s * high)));
+    const float low = -1.0f / 3 + s * (2.0f / 15 + s * (-17.0f / 315 + s * high));
+    const float series = size + size * s * low;
     const float quotient = 1.0f - 2.0f / (inline_expf(2 * size) + 1.0f);
     return copysignf(size < 0.5f ? series : quotient, x);
 }

@@ -10,7 +10,8 @@ use crate::team;
 /// More constants than this go in a buffer. OpenCL promises only 1 KiB of parameters.
 pub(super) const MAX_CONSTANT_PARAMETERS: usize = 64;
 
-/// A longer program is bound by arithmetic, so a copy of it for each lane would only slow the compiler.
+/// A longer program is bound by arithmetic, so a copy of it for each lane would only slow the
+/// compiler.
 const MAX_PACKED_NODES: usize = 256;
 
 /// The widest load of a GPU.
@@ -45,7 +46,9 @@ impl Template {
                 .with_header("elements.h", include_str!("elements.h"))
                 .with_header("prefix_sum.h", include_str!("prefix_sum.h"))
                 .with_header("closure.h", of.header())
-                .with_define(variant, 1);
+                .with_define(variant, 1)
+                // Macros for all types compare needlessly for some, and PoCL prints its warnings.
+                .with_option("-w");
             let define = |source: Source, &(name, value)| source.with_define(name, value);
             let source = self.defines.iter().fold(source, define);
             device.compile(rounding_as_rust(device, source))?.kernel(self.name)

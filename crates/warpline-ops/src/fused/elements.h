@@ -9,7 +9,8 @@
 #define DECLARE_PACK(T, name) typedef PACK(T, LANES) name##_pack;
 #define MISALIGNMENT(T, name) | (size_t)(name + i) % sizeof(name##_pack)
 #define ELEMENT(T, name) name[i],
-#define LOAD_PACK(T, name) const name##_pack name##_lanes = *(__global const name##_pack*)(name + i);
+#define LOAD_PACK(T, name) \
+    const name##_pack name##_lanes = *(__global const name##_pack*)(name + i);
 #define LANE(T, name) name##_lanes.lane[k],
 
 EACH_ARRAY(DECLARE_PACK)

@@ -91,7 +91,9 @@ macro_rules! calls {
     ($type:ty, $pattern:pat, [$($name:ident $input:ident)*], $mode:ty $(, $previous:ident)?) => {
         impl<$($input: Input,)* F, T: Number> Call<F, T, $mode> for $type
         where
-            F: for<'t> FnOnce($(Expr<'t, $input::Element>,)* $(Expr<'t, $previous>)?) -> Expr<'t, T>,
+            F: for<'t> FnOnce(
+                $(Expr<'t, $input::Element>,)* $(Expr<'t, $previous>)?
+            ) -> Expr<'t, T>,
         {
             fn call(self, closure: F, then: impl FnOnce(&Closure<'_>) -> Result<()>) -> Result<()> {
                 let ($pattern, trace) = (self, Trace::default());
@@ -112,7 +114,11 @@ macro_rules! tuples {
         calls!((), (), [], InPlace, T);
     };
     ($first:ident $first_input:ident $($name:ident $input:ident)*) => {
-        both_calls!(($first_input, $($input,)*), ($first, $($name,)*), [$first $first_input $($name $input)*]);
+        both_calls!(
+            ($first_input, $($input,)*),
+            ($first, $($name,)*),
+            [$first $first_input $($name $input)*]
+        );
         tuples!($($name $input)*);
     };
 }

@@ -24,7 +24,8 @@ __global__ void map(PARAMETERS OUTPUT size_t len) {
         *(__global Values*)(out + i) = pack_at(ARGUMENTS i);
         return;
     }
-    // Neighbours take neighbouring elements, and a thread loads all of its own before it stores any.
+    // Neighbours take neighbouring elements, and a thread loads all of its own before it stores
+    // any.
     value_t values[LANES];
 #pragma unroll
     for (unsigned k = 0; k < LANES; k++) {

@@ -26,7 +26,8 @@ static MAP: Template = Template::new("map", include_str!("map.cu"), &[("RUN", RU
 /// ```
 ///
 /// # Errors
-/// If an input has another shape than `out` or `[]`, has never been written, or is on another device.
+/// If an input has another shape than `out` or `[]`, has never been written, or is on another
+/// device.
 pub fn map<T: Number, F>(
     stream: &Stream,
     inputs: impl Inputs<F, T>,
@@ -36,13 +37,15 @@ pub fn map<T: Number, F>(
     overwrite(stream, inputs, out.as_tensor_mut(), closure).map_err(|error| error.about("map"))
 }
 
-/// As [`map()`], but the closure also gets the element of `out`, after the inputs'. They may be `()`.
+/// As [`map()`], but the closure also gets the element of `out`, after the inputs'. They may be
+/// `()`.
 ///
 /// ```
 /// use warpline_ops::fused;
 ///
 /// let stream = warpline::Device::best()?.new_stream()?;
-/// let (gradient, mut weights) = (stream.upload(&[4.0f32, -2.0])?, stream.upload(&[1.0f32, 1.0])?);
+/// let gradient = stream.upload(&[4.0f32, -2.0])?;
+/// let mut weights = stream.upload(&[1.0f32, 1.0])?;
 /// let rate = 0.25;
 /// fused::map_in_place(&stream, &gradient, &mut weights, |g, w| w - rate * g)?;
 /// assert_eq!(stream.download(&weights)?, [0.0, 1.5]);

@@ -1,8 +1,8 @@
 //! Kernels from Rust closures, with no `unsafe`.
 //!
 //! A closure gets an [`Expr`] for each input. It runs on the host, once for each call, and what it
-//! does with them is compiled to one kernel. Numbers that it captures are the kernel's arguments, so
-//! only a new sequence of operations costs a compile.
+//! does with them is compiled to one kernel. Numbers that it captures are the kernel's arguments,
+//! so only a new sequence of operations costs a compile.
 //!
 //! ```
 //! use warpline_ops::fused;

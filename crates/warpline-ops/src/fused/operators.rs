@@ -13,7 +13,10 @@ use super::{Expr, Integer, IntoExpr, Number};
 /// Each operator with an expression on the left, as an assignment, and with one of the listed types
 /// or an integer on the left.
 macro_rules! operators {
-    ($bound:ident, $others:tt: $($trait:ident $method:ident $assign:ident $assigner:ident $operation:expr;)*) => {$(
+    (
+        $bound:ident, $others:tt:
+        $($trait:ident $method:ident $assign:ident $assigner:ident $operation:expr;)*
+    ) => {$(
         impl<'t, T: $bound, R: IntoExpr<'t, T>> $trait<R> for Expr<'t, T> {
             type Output = Self;
 
@@ -48,7 +51,8 @@ operators! {
     Sub sub SubAssign sub_assign either::<T>("SUBTRACT", "WRAPPING_SUBTRACT");
     Mul mul MulAssign mul_assign either::<T>("MULTIPLY", "WRAPPING_MULTIPLY");
     Div div DivAssign div_assign either::<T>("DIVIDE", "QUOTIENT");
-    Rem rem RemAssign rem_assign if T::TYPE.is_float() { Function("fmod") } else { Macro("REMAINDER") };
+    Rem rem RemAssign rem_assign
+        if T::TYPE.is_float() { Function("fmod") } else { Macro("REMAINDER") };
 }
 
 operators! {

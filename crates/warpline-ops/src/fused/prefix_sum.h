@@ -14,7 +14,8 @@ FUNCTION value_t sum_lanes(Values* values, value_t sum, bool exclusive) {
     return sum;
 }
 
-// Writes `base` plus each lane from `i` on, up to `len`. If `packed`, they are one whole pack there.
+// Writes `base` plus each lane from `i` on, up to `len`. If `packed`, they are one whole pack
+// there.
 FUNCTION void store_sums(__global value_t* out, size_t i, size_t len, bool packed, value_t base,
                          Values sums) {
 #pragma unroll

@@ -1,4 +1,5 @@
-//! Prefix sums of a closure's values: in one pass on CUDA, and elsewhere by summing each tile first.
+//! Prefix sums of a closure's values: in one pass on CUDA, and elsewhere by summing each tile
+//! first.
 
 use warpline::{DeviceId, DeviceViewMut, Grid, Result, Stream};
 
@@ -14,7 +15,10 @@ const RUN: usize = 1 << 12;
 
 /// The packs of a GPU's thread.
 const PACKS: usize = 4;
-const ONE_PASS_PACKS: usize = 8;
+
+/// The most packs and values of a thread in one pass. The more it holds, the less waiting costs.
+const MAX_PACKS: usize = 16;
+const MAX_VALUES: usize = 64;
 
 static BY_TILES: Template =
     Template::new("prefix_sum", include_str!("prefix_sum.cu"), &[("RUN", RUN), ("PACKS", PACKS)]);
@@ -22,7 +26,7 @@ static BY_TILES: Template =
 static ONE_PASS: Template = Template::new(
     "prefix_sum_one_pass",
     include_str!("prefix_sum_one_pass.cu"),
-    &[("PACKS", ONE_PASS_PACKS)],
+    &[("MAX_PACKS", MAX_PACKS), ("MAX_VALUES", MAX_VALUES)],
 );
 
 /// Sets each element of `out` to the sum of the closure's values up to and including its own, in
@@ -86,7 +90,7 @@ unsafe fn in_one_pass<T: Number>(
     exclusive: bool,
 ) -> Result<()> {
     let (kernel, len) = (closure.kernel(stream, &ONE_PASS, "PREFIX_SUM")?, out.len());
-    let tiles = len.div_ceil(team::BLOCK * ONE_PASS_PACKS * closure.program().lanes());
+    let tiles = len.div_ceil(team::BLOCK * MAX_VALUES.min(MAX_PACKS * closure.program().lanes()));
     // Each level has at most a 32nd of the nodes of the one below.
     let nodes = tiles + tiles / 31;
     let mut state = stream.zeros::<u64>(1 + nodes * size_of::<T>().div_ceil(4))?;

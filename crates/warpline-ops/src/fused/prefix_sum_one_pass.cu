@@ -7,6 +7,7 @@
 // the order of additions is fixed, which makes float sums repeatable.
 #include "prefix_sum.h"
 
+constexpr unsigned PACKS = MAX_PACKS * LANES < MAX_VALUES ? MAX_PACKS : MAX_VALUES / LANES;
 constexpr unsigned WARPS = BLOCK / 32;
 // The levels of a tree over as many tiles as a grid can have.
 constexpr unsigned LEVELS = 7;
@@ -42,7 +43,8 @@ TEAM_REDUCTION(sum, value_t, add)
 // The sum of the earlier siblings at this warp's level. A level has a node for each whole group.
 FUNCTION value_t look_back(volatile u64* tree, unsigned tile, value_t total) {
     const unsigned level = threadIdx.x / 32, lane = threadIdx.x % 32;
-    for (unsigned below = 0; below < level; below++) tree += (size_t)(gridDim.x >> 5 * below) * WORDS;
+    for (unsigned below = 0; below < level; below++)
+        tree += (size_t)(gridDim.x >> 5 * below) * WORDS;
     const size_t own = tile >> 5 * level, siblings = own % 32;
     if (level == 0 && lane == 0) publish(tree + own * WORDS, total);
 
@@ -58,8 +60,9 @@ FUNCTION value_t look_back(volatile u64* tree, unsigned tile, value_t total) {
 }
 
 // `state` is zeros: a count of the blocks that have started, and then the tree, leaves first.
-__global__ void __launch_bounds__(BLOCK)
-    prefix_sum_one_pass(PARAMETERS value_t* __restrict__ out, u64* state, size_t len, bool exclusive) {
+__global__ void __launch_bounds__(BLOCK, 2)
+    prefix_sum_one_pass(PARAMETERS value_t* __restrict__ out, u64* state, size_t len,
+                        bool exclusive) {
     __shared__ unsigned tile;
     __shared__ value_t warp_totals[WARPS], level_sums[LEVELS];
     if (threadIdx.x == 0) tile = atomicAdd((unsigned*)state, 1u);
@@ -108,5 +111,6 @@ __global__ void __launch_bounds__(BLOCK)
 
     for (value_t before : level_sums) base = add(base, before);
 #pragma unroll
-    for (unsigned p = 0; p < PACKS; p++) store_sums(out, start + p * ROW, len, packed, base, values[p]);
+    for (unsigned p = 0; p < PACKS; p++)
+        store_sums(out, start + p * ROW, len, packed, base, values[p]);
 }

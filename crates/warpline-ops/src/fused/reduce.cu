@@ -69,8 +69,10 @@ FUNCTION State reduce_share(PARAMETERS size_t start, u32 len) {
         for (u32 k = 0; k < CHAINS; k++) chains[k] = NOTHING;
         for (; at + CHAINS <= len; at += CHAINS)
 #pragma unroll 1
-            for (u32 k = 0; k < CHAINS; k++)
-                chains[k] = combine(chains[k], state_of(value_at(ARGUMENTS start + at + k), at + k));
+            for (u32 k = 0; k < CHAINS; k++) {
+                const value_t value = value_at(ARGUMENTS start + at + k);
+                chains[k] = combine(chains[k], state_of(value, at + k));
+            }
         for (u32 k = 0; k < CHAINS; k++) state = combine(state, chains[k]);
     }
     for (; at < len; at++) state = combine(state, state_of(value_at(ARGUMENTS start + at), at));
@@ -124,7 +126,8 @@ __global__ void reduce(PARAMETERS __global value_t* values, __global u64* places
 #else
     __shared__ State scratch[SCRATCH(BLOCK)];
     const u32 team = 1u << team_bits, member = threadIdx.x & (team - 1);
-    const State state = reduce_team(reduce_share(ARGUMENTS start, len, member, team), team, scratch);
+    const State own = reduce_share(ARGUMENTS start, len, member, team);
+    const State state = reduce_team(own, team, scratch);
 #endif
     if (member != 0 || segment >= count) return;
 #if HAS_PLACE

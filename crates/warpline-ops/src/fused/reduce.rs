@@ -13,16 +13,17 @@ use crate::{TensorMut, TensorView, TensorViewMut, team};
 /// The loads that a GPU's thread has in flight for each input.
 const PACKS: usize = 4;
 
-/// The longest segment of a serial thread, and of a block. They bound a sum's rounding error.
+/// The values in a segment, for a serial thread and for a GPU. They bound a sum's rounding error.
 const SERIAL_SPAN: usize = 1 << 12;
-const BLOCK_SPAN: usize = 1 << 15;
+const TEAM_SPAN: usize = 1 << 13;
 
 static REDUCE: Template = Template::new("reduce", include_str!("reduce.cu"), &[("PACKS", PACKS)]);
 
 /// Adds up the closure's values. Integers wrap, so `cast` narrow ones first. No values give 0.
 ///
-/// The shape of `out` says what is reduced. It is that of the inputs with their last dimensions left
-/// out, or set to 1: for inputs `[2, 3]`, `[]` or `[1]` takes the whole, and `[2]` or `[2, 1]` each row.
+/// The shape of `out` says what is reduced. It is that of the inputs with their last dimensions
+/// left out, or set to 1: for inputs `[2, 3]`, `[]` or `[1]` takes the whole, and `[2]` or `[2, 1]`
+/// each row.
 ///
 /// ```
 /// use warpline_ops::{SharedTensor, fused};
@@ -49,44 +50,64 @@ pub fn sum<T: Number, F>(
     inputs.call(closure, reduce).map_err(|error| error.about("sum"))
 }
 
-macro_rules! extremes {
-    ($($value:ident $place:ident $find_value:ident $find_place:ident $word:literal;)*) => {$(
-        #[doc = concat!("The ", $word, " of the closure's values, or NaN if one is NaN. `out` is as for [`sum`].")]
-        ///
-        /// # Errors
-        /// As [`sum`], and if there are no values to choose from.
-        pub fn $value<T: Number, F>(
-            stream: &Stream,
-            inputs: impl Inputs<F, T>,
-            mut out: impl TensorMut<Element = T>,
-            closure: F,
-        ) -> Result<()> {
-            let find = Find::$find_value;
-            let reduce = |closure: &Closure| find_values(stream, find, closure, out.as_tensor_mut());
-            inputs.call(closure, reduce).map_err(|error| error.about(stringify!($value)))
-        }
-
-        #[doc = concat!("The place of the first NaN among the closure's values, or else of the first ", $word, ".")]
-        /// It counts in row-major order over the dimensions that are reduced. `out` is as for [`sum`].
-        ///
-        /// # Errors
-        /// As [`sum`], and if there are no values to choose from.
-        pub fn $place<T: Number, F>(
-            stream: &Stream,
-            inputs: impl Inputs<F, T>,
-            mut out: impl TensorMut<Element = u64>,
-            closure: F,
-        ) -> Result<()> {
-            let find = Find::$find_place;
-            let reduce = |closure: &Closure| find_places::<T>(stream, find, closure, out.as_tensor_mut());
-            inputs.call(closure, reduce).map_err(|error| error.about(stringify!($place)))
-        }
-    )*};
+/// The least of the closure's values, or NaN if one is NaN. `out` is as for [`sum`].
+///
+/// # Errors
+/// As [`sum`], and if there are no values to choose from.
+pub fn min<T: Number, F>(
+    stream: &Stream,
+    inputs: impl Inputs<F, T>,
+    mut out: impl TensorMut<Element = T>,
+    closure: F,
+) -> Result<()> {
+    let reduce = |closure: &Closure| find_values(stream, Find::Min, closure, out.as_tensor_mut());
+    inputs.call(closure, reduce).map_err(|error| error.about("min"))
 }
 
-extremes! {
-    min argmin Min ArgMin "least";
-    max argmax Max ArgMax "greatest";
+/// The greatest of the closure's values, or NaN if one is NaN. `out` is as for [`sum`].
+///
+/// # Errors
+/// As [`sum`], and if there are no values to choose from.
+pub fn max<T: Number, F>(
+    stream: &Stream,
+    inputs: impl Inputs<F, T>,
+    mut out: impl TensorMut<Element = T>,
+    closure: F,
+) -> Result<()> {
+    let reduce = |closure: &Closure| find_values(stream, Find::Max, closure, out.as_tensor_mut());
+    inputs.call(closure, reduce).map_err(|error| error.about("max"))
+}
+
+/// The place of the first value that [`min`] could give, in row-major order over the dimensions
+/// that are reduced.
+///
+/// # Errors
+/// As [`sum`], and if there are no values to choose from.
+pub fn argmin<T: Number, F>(
+    stream: &Stream,
+    inputs: impl Inputs<F, T>,
+    mut out: impl TensorMut<Element = u64>,
+    closure: F,
+) -> Result<()> {
+    let reduce =
+        |closure: &Closure| find_places::<T>(stream, Find::ArgMin, closure, out.as_tensor_mut());
+    inputs.call(closure, reduce).map_err(|error| error.about("argmin"))
+}
+
+/// The place of the first value that [`max`] could give, in row-major order over the dimensions
+/// that are reduced.
+///
+/// # Errors
+/// As [`sum`], and if there are no values to choose from.
+pub fn argmax<T: Number, F>(
+    stream: &Stream,
+    inputs: impl Inputs<F, T>,
+    mut out: impl TensorMut<Element = u64>,
+    closure: F,
+) -> Result<()> {
+    let reduce =
+        |closure: &Closure| find_places::<T>(stream, Find::ArgMax, closure, out.as_tensor_mut());
+    inputs.call(closure, reduce).map_err(|error| error.about("argmax"))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -157,17 +178,13 @@ impl<'a> Reduction<'a> {
         Ok(Self { stream, find, rows, columns })
     }
 
-    /// The values in a segment: few enough to fill the device, where that is worth a second pass.
     fn span(&self) -> usize {
-        let device = self.stream.device();
-        if team::is_serial(device) {
-            return SERIAL_SPAN;
+        match team::is_serial(self.stream.device()) {
+            true => SERIAL_SPAN,
+            // Two segments are not worth a second pass.
+            false if self.columns <= 2 * TEAM_SPAN => 2 * TEAM_SPAN,
+            false => TEAM_SPAN,
         }
-        if self.columns <= BLOCK_SPAN / 2 {
-            return BLOCK_SPAN;
-        }
-        let share = self.rows * self.columns / (8 * device.summary().compute_units.max(1));
-        share.clamp(BLOCK_SPAN / 8, BLOCK_SPAN).next_power_of_two()
     }
 
     /// Runs passes until each row has one result.
@@ -204,7 +221,8 @@ impl<'a> Reduction<'a> {
     ///
     /// # Safety
     /// The closure and `origins` have `rows * columns` values, and the outputs an element for each
-    /// segment. If places are to be found, they are an output and `columns` is not 0. If not, values are.
+    /// segment. If places are to be found, they are an output and `columns` is not 0. If not,
+    /// values are.
     pub unsafe fn pass<T: Number>(
         self,
         closure: &Closure<'_>,

@@ -1,6 +1,6 @@
 //! Softmax, its logarithm, and their gradients.
 
-use warpline::{Device, Grid, Kernel, KernelParameters, Result, Stream};
+use warpline::{Device, DeviceId, Grid, Kernel, KernelParameters, Result, Stream};
 
 use crate::cache::{Cache, Target, check_float};
 use crate::error::bail;
@@ -9,13 +9,19 @@ use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut, team};
 /// The most threads that share a row.
 const MAX_BLOCK: usize = 1024;
 
-/// The bytes of a row that a GPU's thread holds in registers: usually, and for the longest rows.
-const HELD_BYTES: [usize; 2] = [64, 128];
+/// The bytes of a row that a GPU's thread holds in registers.
+const HELD_BYTES: usize = 128;
+
+/// The elements of a thread where rows are read twice, if there are enough threads.
+const SHARE: usize = 16;
+
+/// The threads that keep one compute unit busy.
+const THREADS_PER_UNIT: usize = 512;
 
 /// `y = exp(x) / sum(exp(x))` along `axis`, without overflow. The last axis is the fastest.
 ///
-/// An element of `-inf` gives 0. As in PyTorch, a row that has NaN or `+inf`, or nothing but `-inf`,
-/// gives NaN throughout.
+/// An element of `-inf` gives 0. As in PyTorch, a row that has NaN or `+inf`, or nothing but
+/// `-inf`, gives NaN throughout.
 ///
 /// ```
 /// use warpline_ops::{SharedTensor, nn};
@@ -167,15 +173,10 @@ impl Rows {
             return Ok((kernel, 1, block));
         }
         let team_for = |each: usize| self.len.div_ceil(each).next_power_of_two();
-        // NVIDIA's OpenCL overstates what a kernel with many registers can run, and has no launch bounds.
-        let most = if matches!(device.id(), warpline::DeviceId::OpenCl(_)) {
-            team::BLOCK
-        } else {
-            MAX_BLOCK
-        };
-        let mut choices = HELD_BYTES.map(|bytes| bytes / size_of::<T>()).into_iter();
-        let held = choices.find(|&held| team_for(held) <= most);
-        if let Some(held) = held.filter(|_| self.stride == 1 && !variant.backward) {
+        // OpenCL has no launch bounds, so a larger block may need more registers than there are.
+        let most = if matches!(device.id(), DeviceId::OpenCl(_)) { team::BLOCK } else { MAX_BLOCK };
+        let held = HELD_BYTES / size_of::<T>();
+        if self.len <= held * most && self.stride == 1 && !variant.backward {
             let (kernel, team) = (Variant { held, ..variant }.kernel::<T>(device)?, team_for(held));
             let block = team::block_size(&kernel, team.max(team::BLOCK));
             if team <= block {
@@ -183,10 +184,11 @@ impl Rows {
             }
         }
         let kernel = variant.kernel::<T>(device)?;
-        let mut team = team_for(16).min(team::block_size(&kernel, most));
+        let mut team = team_for(SHARE).min(team::block_size(&kernel, most));
         if self.stride > 1 {
-            // Neighbours in memory belong to different rows, so threads share one only to fill the device.
-            let threads = 512 * device.summary().compute_units;
+            // Neighbours in memory are in different rows, so a row is shared only to fill the
+            // device.
+            let threads = THREADS_PER_UNIT * device.summary().compute_units;
             team = team.min((threads / self.count).next_power_of_two());
         }
         let block = team::block_size(&kernel, team.max(team::BLOCK));

@@ -2,7 +2,7 @@ use warpline::{ErrorKind, Result, Stream};
 use warpline_ops::nn::{self, Activation};
 
 use crate::support::{Number, cases, refused};
-use crate::{FIXTURES, on_each_stream};
+use crate::{FIXTURES, on_each_stream, on_the_best_device};
 
 const ALL: [(Activation, &str); 3] =
     [(Activation::Sigmoid, "sigmoid"), (Activation::Relu, "relu"), (Activation::Tanh, "tanh")];
@@ -29,13 +29,13 @@ fn as_pytorch<T: Number>(
 
 #[test]
 fn activations_and_their_gradients_match_pytorch() {
-    on_each_stream(|stream| {
+    on_the_best_device(|stream| {
         ALL.into_iter().try_for_each(|it| as_pytorch::<f32>(stream, it, it.0 == Activation::Relu))
     });
 }
 
 #[test]
-#[ignore = "compiles eighteen more kernels"]
+#[ignore = "compiles 24 kernels on each device"]
 fn every_form_of_each_activation_matches_pytorch_in_both_types() {
     on_each_stream(|stream| {
         for (activation, in_place) in ALL.into_iter().flat_map(|it| [(it, false), (it, true)]) {

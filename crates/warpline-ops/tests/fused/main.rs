@@ -34,6 +34,11 @@ fn on_each_kind_of_kernel(test: impl Fn(&Stream) -> Result<()>) {
     });
 }
 
+/// For a test whose kernels others run on each device in a like form. An ignored test repeats it there.
+fn on_the_best_device(test: impl Fn(&Stream) -> Result<()>) {
+    test(&Device::best().unwrap().new_stream().unwrap()).unwrap();
+}
+
 /// `large`, or `small` where every access is simulated.
 fn size_for(stream: &Stream, large: usize, small: usize) -> usize {
     let device = stream.device();

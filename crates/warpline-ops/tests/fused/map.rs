@@ -5,7 +5,10 @@ use warpline_ops::{SharedTensor, Tensor, TensorMut};
 use crate::support::{
     assert_child_passes, assert_close, child, devices, is_child, refused, skip, uniform,
 };
-use crate::{at_offset, on_devices_with, on_each_kind_of_kernel, on_each_stream, size_for};
+use crate::{
+    at_offset, on_devices_with, on_each_kind_of_kernel, on_each_stream, on_the_best_device,
+    size_for,
+};
 
 fn gated(
     stream: &Stream,
@@ -45,7 +48,7 @@ fn views_of_any_length_at_any_offsets_are_mapped_and_their_neighbours_kept() {
 
 #[test]
 fn inputs_of_every_type_mix_with_the_index_a_scalar_and_the_outputs_own_value() {
-    on_each_kind_of_kernel(|stream| {
+    on_each_stream(|stream| {
         let len = 1500;
         macro_rules! ramps {
             ($($type:ty),*) => {
@@ -132,6 +135,21 @@ fn a_recorded_map_keeps_its_constants_and_reads_its_inputs_anew() {
         stream.replay(&graph)?;
         let wanted = expected(0.5, &[2.0; 3], &[0.1, 0.2, 0.3]);
         assert_close("out", &stream.download(&out)?, &wanted, 1e-6);
+        Ok(())
+    });
+}
+
+#[test]
+fn more_constants_than_a_kernel_has_parameters_can_be_recorded() {
+    on_the_best_device(|stream| {
+        let mut x = stream.upload(&[0u32, 1])?;
+        let add_all = |stream: &Stream| {
+            fused::map_in_place(stream, (), &mut x, |x| (1..=600).fold(x, |sum, term| sum + term))
+        };
+        let graph = stream.record(add_all)?;
+        stream.replay(&graph)?;
+        stream.replay(&graph)?;
+        assert_eq!(stream.download(&x)?, [600 * 601, 600 * 601 + 1]);
         Ok(())
     });
 }

@@ -9,7 +9,7 @@ where
     T: Integer + Default + PartialEq,
 {
     let mut random = Random(6);
-    for len in [0, 1, 4096, 8193, size_for(stream, longest, 9001)] {
+    for len in [0, 1, 4096, 16_385, size_for(stream, longest, 9001)] {
         let wide: Vec<u64> = (0..len).map(|_| random.next()).collect();
         let values: Vec<T> = wide.iter().map(|&value| narrow(value)).collect();
         let (mut sum, mut sums) = (0u64, vec![narrow(0)]);
@@ -38,11 +38,11 @@ where
 
 #[test]
 fn integer_prefix_sums_wrap_and_are_exact_at_any_length_and_offset() {
-    on_each_kind_of_kernel(|stream| is_exact(stream, 300_007, |value| value as i32));
+    on_each_kind_of_kernel(|stream| is_exact(stream, 530_003, |value| value as i32));
 }
 
 #[test]
-#[ignore = "compiles six more kernels, and takes long in a debug build"]
+#[ignore = "compiles six kernels on each device"]
 fn long_prefix_sums_of_each_width_are_exact() {
     on_each_kind_of_kernel(|stream| {
         is_exact(stream, 9_000_001, |value| value as i64)?;
@@ -82,7 +82,7 @@ fn float_prefix_sums_are_accurate_repeatable_and_can_be_recorded() {
 }
 
 #[test]
-#[ignore = "compiles five more kernels"]
+#[ignore = "compiles six kernels on each device"]
 fn prefix_sums_of_f64_and_of_a_closure_are_right() {
     on_each_kind_of_kernel(|stream| {
         of_floats::<f64>(stream)?;

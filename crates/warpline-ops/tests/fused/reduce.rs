@@ -3,7 +3,9 @@ use warpline_ops::fused::{self, Index};
 use warpline_ops::{SharedTensor, TensorView};
 
 use crate::support::{Number, Random, cases, refused, uniform};
-use crate::{FIXTURES, at_offset, on_each_kind_of_kernel, on_each_stream, size_for};
+use crate::{
+    FIXTURES, at_offset, on_each_kind_of_kernel, on_each_stream, on_the_best_device, size_for,
+};
 
 /// Rows and columns: for each size of team, and for one, two and three passes.
 fn shapes(stream: &Stream) -> [[usize; 2]; 7] {
@@ -35,11 +37,12 @@ fn as_pytorch<T: Number>(stream: &Stream, which: &[&str]) -> Result<()> {
 
 #[test]
 fn nan_infinity_and_ties_reduce_as_in_pytorch() {
-    on_each_stream(|stream| as_pytorch::<f32>(stream, &["sum", "amin", "argmax"]));
+    on_each_stream(|stream| as_pytorch::<f32>(stream, &["sum", "argmax"]));
+    on_the_best_device(|stream| as_pytorch::<f32>(stream, &["amin", "amax", "argmin"]));
 }
 
 #[test]
-#[ignore = "compiles seven more kernels"]
+#[ignore = "compiles ten kernels on each device"]
 fn every_reduction_of_both_float_types_is_as_in_pytorch() {
     on_each_kind_of_kernel(|stream| {
         let all = ["sum", "amin", "amax", "argmin", "argmax"];
@@ -101,7 +104,7 @@ fn argmax_finds_the_first_of_equals_and_the_first_nan_in_any_segment() {
 }
 
 #[test]
-#[ignore = "compiles ten more kernels"]
+#[ignore = "compiles eight kernels on each device"]
 fn integer_reductions_of_several_inputs_are_exact() {
     on_each_kind_of_kernel(|stream| {
         let (mut random, len) = (Random(5), size_for(stream, 1_000_003, 20_003));

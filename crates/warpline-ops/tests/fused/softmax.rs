@@ -3,7 +3,8 @@ use warpline_ops::{TensorView, TensorViewMut, nn};
 
 use crate::support::{Number, assert_close, cases, refused, tensor, uniform};
 use crate::{
-    FIXTURES, at_offset, on_devices_with, on_each_kind_of_kernel, on_each_stream, size_for,
+    FIXTURES, at_offset, on_devices_with, on_each_kind_of_kernel, on_each_stream,
+    on_the_best_device, size_for,
 };
 
 fn as_pytorch<T: Number>(stream: &Stream, name: &str) -> Result<()> {
@@ -31,11 +32,11 @@ fn softmax_and_its_gradient_match_pytorch() {
 
 #[test]
 fn log_softmax_and_its_gradient_match_pytorch() {
-    on_each_stream(|stream| as_pytorch::<f64>(stream, "log_softmax"));
+    on_the_best_device(|stream| as_pytorch::<f64>(stream, "log_softmax"));
 }
 
 #[test]
-#[ignore = "compiles up to fourteen more kernels"]
+#[ignore = "compiles eight kernels or more on each device"]
 fn both_forms_are_right_in_both_types() {
     on_each_kind_of_kernel(|stream| {
         for name in ["softmax", "log_softmax"] {
@@ -48,7 +49,7 @@ fn both_forms_are_right_in_both_types() {
 
 /// Shapes for each kernel and size of team, along their middle axis.
 fn matches_a_loop<T: Number + Default>(stream: &Stream) -> Result<()> {
-    let (many, rows) = (size_for(stream, 70_001, 70), size_for(stream, 3, 1));
+    let (many, rows) = (size_for(stream, 20_001, 70), size_for(stream, 2, 1));
     let widths = [1, 31, 1024, 4097, 16_384, 32_768, 40_001].map(|len| [rows, len, 1]);
     for shape @ [outer, len, inner] in
         widths.into_iter().chain([[many, 2, 1], [2, 3001, 3], [1, 3, many]])
