@@ -76,7 +76,8 @@ pub fn stored(bytes: &[u8]) {
     }
 }
 
-/// Short texts: names of devices and queries, versions, drivers' answers, options and defines.
+/// Short texts: names of devices and queries, versions, drivers' answers, launchers' variables,
+/// options and defines.
 pub fn settings(bytes: &[u8]) {
     let answer = DeviceInfo::new(bytes);
     let _ = (answer.to_string(), answer.to_isize(), answer.to_version(), answer.to_names());
@@ -87,6 +88,11 @@ pub fn settings(bytes: &[u8]) {
     survives_printing::<InfoKey>(&text);
     survives_printing::<PciAddress>(&text);
     survives_printing::<Version>(&text);
+
+    #[cfg(feature = "nccl")]
+    let _ = crate::nccl::World::from_variables(&|name| {
+        Some(text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))?.to_owned())
+    });
 
     let source = text.lines().fold(Source::opencl(""), |source, line| match line.split_once('=') {
         Some((name, value)) if !name.starts_with('-') => source.with_define(name, value),

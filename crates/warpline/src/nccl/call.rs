@@ -18,6 +18,7 @@ use crate::backend::downcast;
 use crate::cuda::access;
 use crate::error::{Result, bail};
 use crate::memory::Span;
+use crate::profile::{Work, observe};
 use crate::stream::{Fencing, Mark, Use, submit};
 use crate::{Element, Stream};
 
@@ -264,8 +265,12 @@ impl Submission<'_, '_> {
             |queue, mark| {
                 let _bound = context.bind()?;
                 self.entered.push((mark, downcast::<CudaQueue>(&**queue)?.stream.0.cast()));
-                result = self.enter(rest);
-                Ok(())
+                let bytes = || own().map(|call| call.from.bytes.max(call.to.bytes)).sum();
+                let work = || Work::Transfer { name: "nccl", bytes: bytes() };
+                observe(first.stream.state(), &**queue, mark, work, || {
+                    result = self.enter(rest);
+                    Ok(())
+                })
             },
         )?;
         result
