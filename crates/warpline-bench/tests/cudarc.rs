@@ -113,12 +113,9 @@ fn a_cudarc_slice_becomes_a_buffer_that_any_stream_can_use() -> Result<()> {
         let mut x = theirs.alloc_zeros::<i32>(LEN)?;
         both.theirs(&theirs, &mut x, 1, SLOW)?;
         let address = DevicePtr::from_address(x.device_ptr_mut(&theirs).0);
-        // SAFETY: the buffer owns the slice, and the empty command orders it after cudarc's kernel.
-        let mut buffer = unsafe {
-            let mut buffer = cuda::import_buffer::<i32>(&both.device, address, LEN, x)?;
-            both.import(&theirs)?.submit_raw(&mut buffer, |_, _| {})?;
-            buffer
-        };
+        // SAFETY: the buffer owns the slice, and the next line orders it after cudarc's kernel.
+        let mut buffer = unsafe { cuda::import_buffer::<i32>(&both.device, address, LEN, x) }?;
+        cuda::declare_use(&both.import(&theirs)?, &mut buffer)?;
         both.ours(&ours, &mut buffer, 2, 0)?;
         assert_eq!(ours.download(&buffer)?, [12; LEN]);
         Ok(())

@@ -66,8 +66,11 @@ pub fn preprocessed(bytes: &[u8]) {
     cpu::fuzzing::edits(bytes);
 }
 
-/// What warpline wrote to a file: cache entries and saved programs.
+/// What warpline wrote for another process: cache entries, saved programs and handles.
 pub fn stored(bytes: &[u8]) {
+    if let Ok(handle) = crate::cuda::IpcMemoryHandle::from_bytes(bytes) {
+        assert_eq!(handle.to_bytes(), bytes);
+    }
     if let Some(binary) = Binary::decode(&mut &*bytes) {
         survives_storing(&binary);
     }
@@ -88,11 +91,6 @@ pub fn settings(bytes: &[u8]) {
     survives_printing::<InfoKey>(&text);
     survives_printing::<PciAddress>(&text);
     survives_printing::<Version>(&text);
-
-    #[cfg(feature = "nccl")]
-    let _ = crate::nccl::World::from_variables(&|name| {
-        Some(text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))?.to_owned())
-    });
 
     let source = text.lines().fold(Source::opencl(""), |source, line| match line.split_once('=') {
         Some((name, value)) if !name.starts_with('-') => source.with_define(name, value),

@@ -31,6 +31,7 @@ pub use tensor::{Abi, Tensor};
 use tensor::{Parts, row_major};
 
 use crate::backend::RawMemory;
+use crate::backend::cuda::transfer::MANAGED;
 use crate::error::{Result, bail, error};
 use crate::memory::{Block, RustType, byte_len};
 use crate::stream::{Fencing, Mark, Use};
@@ -40,7 +41,7 @@ use crate::{DeviceBuffer, DeviceId, DeviceSlice, DeviceView, Element, Operand, S
 ///
 /// The tensor is read-only unless the memory is given as mutable. It keeps the allocation alive,
 /// which from now on goes back to the driver instead of the pool. Pinned memory becomes a tensor
-/// on the CPU.
+/// on the CPU, and managed memory one on its GPU.
 ///
 /// # Errors
 /// If the shape has another number of elements, or they are structs. If the memory is an OpenCL
@@ -59,7 +60,8 @@ pub fn export<O: Operand>(stream: &Stream, memory: O, shape: &[usize]) -> Result
         bail!(InvalidInput, "a view from a raw pointer cannot be exported: nothing keeps it alive");
     };
     let region = used.span.region();
-    let (kind, index, data) = match (region.host(), block.device.summary.id) {
+    let host = region.host().filter(|_| region.memory.handle != MANAGED);
+    let (kind, index, data) = match (host, block.device.summary.id) {
         (None, DeviceId::Cuda(index)) => (Place::CUDA, index, region.address().unwrap_or(0) as _),
         (None, DeviceId::OpenCl(_)) if len > 0 => return Err(no_opencl()),
         (host, _) => (Place::CPU, 0, host.map_or(0, |first| first as usize)),
@@ -165,7 +167,8 @@ fn extent<T: Element>(tensor: &Tensor) -> Result<(usize, usize)> {
 /// gets the memory, and again when warpline gets it back. Give the memory as mutable if the other
 /// library writes it.
 ///
-/// Where the host can reach the memory, the call also waits for the stream.
+/// Unlike [`cuda::declare_use`](crate::cuda::declare_use), it works on the CPU device too, and
+/// where the host can reach the memory it waits for the stream.
 ///
 /// # Errors
 /// If the memory is on another device or under a host guard, or the stream is recording. After a

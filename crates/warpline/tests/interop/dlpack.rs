@@ -333,6 +333,17 @@ fn pinned_memory_is_exported_for_the_host_once_it_is_written() {
 }
 
 #[test]
+fn managed_memory_is_exported_on_its_gpu() {
+    on_devices("CUDA", is_cuda, |device| {
+        let managed = warpline::cuda::managed_buffer::<i32>(device, 4)?;
+        let tensor = dlpack::export(&device.new_stream()?, &managed, &[4])?;
+        assert_eq!(tensor.device(), Some(device.id()));
+        assert_eq!(consumed(&tensor)?.1.data as u64, managed.as_ptr()?.address());
+        Ok(())
+    });
+}
+
+#[test]
 fn opencl_memory_is_refused_with_the_way_to_share_it() {
     on_devices("OpenCL", is_opencl, |device| {
         let (stream, tensor) = (device.new_stream()?, Producer::of(&[1]).lend().0?);
