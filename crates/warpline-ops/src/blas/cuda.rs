@@ -12,7 +12,7 @@ use crate::vendor::cublas::sys::{
 use crate::vendor::cublas::{self, Views, Workspace};
 use crate::{Float, Precision};
 
-/// cuBLAS takes 64-bit sizes, but with a side near 2^31 some of its kernels never end.
+/// cuBLAS takes 64-bit sizes, but its product of 2^31 + 5 terms does not return.
 fn sizes<const N: usize>(sizes: [usize; N]) -> Option<[i64; N]> {
     sizes.iter().all(|&size| size <= 1 << 30).then(|| sizes.map(|size| size as i64))
 }

@@ -138,11 +138,12 @@ fn matrices<'s>(
 
 /// What [`gemm`] multiplies: `f32` and `f64`, and `f16` and `bf16` with the feature `half`. This
 /// trait is sealed.
+#[allow(private_bounds)]
 pub trait GemmElement: Element + Multiply {}
 
 impl<T: Multiply> GemmElement for T {}
 
-pub trait Multiply: Element {
+pub(crate) trait Multiply: Element {
     fn gemm(
         stream: &Stream,
         options: &Gemm,

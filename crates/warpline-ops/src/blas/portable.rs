@@ -1,16 +1,17 @@
 //! Products by kernels that run on every device.
 
-use warpline::{DeviceKind, DeviceView, DeviceViewMut, Grid, Result, Stream};
+use warpline::{DeviceView, DeviceViewMut, Grid, Result, Stream};
 
 use super::{Product, Strides};
-use crate::Float;
 use crate::cache::KernelFile;
+use crate::{Float, team};
 
 static KERNELS: KernelFile = KernelFile::new("product.cu", include_str!("product.cu"));
 
 /// As in the kernels.
 const BLOCK: usize = 256;
-const TILE: usize = 64;
+const TILE: [usize; 2] = [64, 64];
+const SERIAL_TILE: [usize; 2] = [8, 32];
 /// The kernels loop over what is left.
 const MOST_BLOCKS: usize = 1 << 20;
 
@@ -37,8 +38,15 @@ pub(super) unsafe fn multiply<T: Float>(
         // SAFETY: it is the same product.
         return unsafe { shape.run(stream, a, b, c) };
     }
-    let kernel = KERNELS.kernel::<T>(stream.device(), "matrix_matrix")?;
-    let tiles = m.div_ceil(TILE) * n.div_ceil(TILE) * batches;
+    let device = stream.device();
+    let shared = KERNELS.kernel::<T>(device, "matrix_matrix")?;
+    let (kernel, block, [height, width]) =
+        if team::is_serial(device) || team::block_size(&shared, BLOCK) < BLOCK {
+            (KERNELS.kernel::<T>(device, "matrix_matrix_serial")?, 1, SERIAL_TILE)
+        } else {
+            (shared, BLOCK, TILE)
+        };
+    let tiles = m.div_ceil(height) * n.div_ceil(width) * batches;
     let arguments = (
         (m, n, k, tiles, T::from_f64(alpha), T::from_f64(beta)),
         (a, a_row, a_column, a_batch),
@@ -46,7 +54,7 @@ pub(super) unsafe fn multiply<T: Float>(
         (c, c_row, c_batch),
     );
     // SAFETY: the product lies within the views, and each result belongs to one thread.
-    unsafe { stream.launch(&kernel, Grid::blocks(tiles.min(MOST_BLOCKS), BLOCK), arguments) }
+    unsafe { stream.launch(&kernel, Grid::blocks(tiles.min(MOST_BLOCKS), block), arguments) }
 }
 
 /// `y = alpha * matrix * x + beta * y`, `batches` times.
@@ -81,12 +89,10 @@ impl MatrixVector {
         // How many threads share a row. Neighbours must read neighbouring elements, so down the
         // columns a block keeps at least 8 rows.
         let terms = columns.min(below.saturating_add(above).saturating_add(1));
-        let lanes = match (device.summary().kind, column_step) {
-            (DeviceKind::Cpu, _) => 1,
-            (_, 1) => (terms / 4).clamp(1, BLOCK).next_power_of_two(),
-            _ => (terms / 4).clamp(1, BLOCK / 8).next_power_of_two(),
-        };
-        let blocks = (rows * batches).div_ceil(BLOCK / lanes).min(MOST_BLOCKS);
+        let block = if team::is_serial(device) { 1 } else { team::block_size(&kernel, BLOCK) };
+        let most_lanes = if column_step == 1 { block } else { block.div_ceil(8) };
+        let lanes = (terms / 4).clamp(1, most_lanes).next_power_of_two();
+        let blocks = (rows * batches).div_ceil(block / lanes).min(MOST_BLOCKS);
         let arguments = (
             (rows, columns, batches, below, above, lanes as u32),
             (T::from_f64(alpha), T::from_f64(beta)),
@@ -95,6 +101,6 @@ impl MatrixVector {
             (y, self.y[0], self.y[1]),
         );
         // SAFETY: the caller's promise, and each result belongs to one thread.
-        unsafe { stream.launch(&kernel, Grid::blocks(blocks, BLOCK), arguments) }
+        unsafe { stream.launch(&kernel, Grid::blocks(blocks, block), arguments) }
     }
 }

@@ -10,6 +10,15 @@
 #define DEPTH 16
 // A padded line of a tile, so that stores across lines meet in no bank.
 #define LINE (TILE + 1)
+// The rows and columns of results that a thread computes when it works alone.
+#define OWN_ROWS 8
+#define OWN_COLUMNS 32
+
+#define PRODUCT \
+    size_t m, size_t n, size_t k, size_t tiles, real alpha, real beta, \
+    __global const real* a, size_t a_row, size_t a_column, size_t a_batch, \
+    __global const real* b, size_t b_row, size_t b_column, size_t b_batch, \
+    __global real* c, size_t c_row, size_t c_batch
 
 __device__ void store(__global real* result, real sum, real alpha, real beta) {
     *result = beta == 0 ? alpha * sum : alpha * sum + beta * *result;
@@ -27,12 +36,7 @@ __device__ void load_tile(__local real* tile, __global const real* matrix, size_
     }
 }
 
-__global__ void __launch_bounds__(BLOCK) matrix_matrix(
-    size_t m, size_t n, size_t k, size_t tiles, real alpha, real beta,
-    __global const real* a, size_t a_row, size_t a_column, size_t a_batch,
-    __global const real* b, size_t b_row, size_t b_column, size_t b_batch,
-    __global real* c, size_t c_row, size_t c_batch
-) {
+__global__ void __launch_bounds__(BLOCK) matrix_matrix(PRODUCT) {
     __shared__ real a_tile[DEPTH * LINE];
     __shared__ real b_tile[DEPTH * LINE];
     size_t across = (n + TILE - 1) / TILE, down = (m + TILE - 1) / TILE;
@@ -68,6 +72,30 @@ __global__ void __launch_bounds__(BLOCK) matrix_matrix(
     }
 }
 
+// The same with no barriers, for CPUs and for devices with small blocks.
+__global__ void matrix_matrix_serial(PRODUCT) {
+    size_t across = (n + OWN_COLUMNS - 1) / OWN_COLUMNS, down = (m + OWN_ROWS - 1) / OWN_ROWS;
+    for (size_t tile = THREAD_INDEX; tile < tiles; tile += (size_t)gridDim.x * blockDim.x) {
+        size_t batch = tile / across / down;
+        size_t top = tile / across % down * OWN_ROWS, left = tile % across * OWN_COLUMNS;
+        size_t rows = m - top < OWN_ROWS ? m - top : OWN_ROWS;
+        size_t columns = n - left < OWN_COLUMNS ? n - left : OWN_COLUMNS;
+        size_t a_first = batch * a_batch + top * a_row, b_first = batch * b_batch + left * b_column;
+        real sums[OWN_ROWS][OWN_COLUMNS] = {{0}}, line[OWN_COLUMNS] = {0};
+        for (size_t term = 0; term < k; term++) {
+            for (size_t j = 0; j < columns; j++) line[j] = b[b_first + term * b_row + j * b_column];
+            for (size_t i = 0; i < rows; i++) {
+                real factor = a[a_first + i * a_row + term * a_column];
+                for (unsigned j = 0; j < OWN_COLUMNS; j++) sums[i][j] += factor * line[j];
+            }
+        }
+        for (size_t i = 0; i < rows; i++) {
+            __global real* row = c + batch * c_batch + (top + i) * c_row + left;
+            for (size_t j = 0; j < columns; j++) store(row + j, sums[i][j], alpha, beta);
+        }
+    }
+}
+
 // Only the diagonals from `below` under the main one to `above` over it are read. `lanes` threads,
 // a power of two, share each row.
 __global__ void __launch_bounds__(BLOCK) matrix_vector(
@@ -78,7 +106,7 @@ __global__ void __launch_bounds__(BLOCK) matrix_vector(
     __global real* y, size_t y_step, size_t y_batch
 ) {
     __shared__ real sums[BLOCK];
-    unsigned group = BLOCK / lanes, thread = threadIdx.x;
+    unsigned group = blockDim.x / lanes, thread = threadIdx.x;
     unsigned lane = a_column == 1 ? thread % lanes : thread / group;
     unsigned slot = a_column == 1 ? thread / lanes : thread % group;
     unsigned between_lanes = a_column == 1 ? 1 : group;

@@ -1,4 +1,4 @@
-use warpline::{Device, DeviceKind, DeviceView, ErrorKind, KernelCache, Result, Stream};
+use warpline::{Device, DeviceId, DeviceKind, DeviceView, ErrorKind, KernelCache, Result, Stream};
 use warpline_ops::blas::{Gemm, gemm};
 use warpline_ops::{Precision, SharedTensor, TensorView, TensorViewMut};
 
@@ -70,6 +70,20 @@ pub fn every_shape<T: Number>(way: &Way) -> Result<()> {
 fn products_match_pytorch_and_loops() {
     on_each_device(|device| Way::quick(device)?.iter().try_for_each(every_shape::<f32>));
     on_quick_devices(|device| every_shape::<f64>(&Way::direct(device)?));
+}
+
+#[test]
+fn the_kernels_of_a_gpu_are_right_and_pass_the_checks_of_the_cpu() {
+    on_devices(
+        "the CPU",
+        |device| device.id() == DeviceId::Cpu,
+        |device| {
+            let way = Way::recorded(&device.with_checks(true)?)?;
+            fixtures::<f32>(&way, "gemm")?;
+            at_offsets::<f32>(&way, 2, [66, 65, 17])?;
+            crate::gemv::fixtures::<f32>(&way)
+        },
+    );
 }
 
 #[test]

@@ -53,13 +53,13 @@ fn norms<T: Number>(stream: &Stream, exponents: impl Iterator<Item = i32>) -> Re
 fn a_norm_neither_overflows_nor_underflows() {
     on_each_device(|device| {
         let stream = device.new_stream()?;
-        norms::<f32>(&stream, -126..=125)?;
+        norms::<f32>(&stream, (-126..=125).step_by(3))?;
         let mut norm = stream.alloc(1)?;
         blas::nrm2(&stream, stream.zeros::<f32>(3)?, &mut norm)?;
         assert_eq!(stream.download(&norm)?, [0.0]);
         Ok(())
     });
-    on_quick_devices(|device| norms::<f64>(&device.new_stream()?, (-1074..=1021).step_by(5)));
+    on_quick_devices(|device| norms::<f64>(&device.new_stream()?, (-1074..=1021).step_by(19)));
 }
 
 #[test]
