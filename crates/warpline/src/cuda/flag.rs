@@ -29,9 +29,12 @@ pub enum Condition {
 /// same flag.
 ///
 /// Unlike a buffer's, its uses are not ordered, so a wait may be ended by work that is submitted
-/// later. A stream whose wait never ends stands still for good. While one waits, a driver call that
-/// needs an idle device (freeing memory, loading a kernel) blocks, and can hold up other threads'
-/// calls: [`store`](Self::store) alone is sure to get through.
+/// later. A stream whose wait never ends stands still for good.
+///
+/// The driver does not see what a wait depends on. A call that needs an idle device, such as a
+/// free, blocks until the wait ends and can hold up other threads' calls, and a kernel's first
+/// launch behind a wait can hold up other streams' kernels. So if the device's work is to end a
+/// wait, run each kernel once beforehand. [`store`](Self::store) always gets through.
 ///
 /// ```no_run
 /// use warpline::cuda::{Condition, Flag};

@@ -19,6 +19,13 @@ pub const SLOW: u32 = 100_000;
 
 /// Each test has a process of its own, as most of them stall a stream or count what is allocated.
 pub fn on_cuda(test: impl Fn(&Device) -> Result<()>) {
+    if is_child() {
+        // A stream that never moves again must fail the test, and not keep the GPU.
+        std::thread::spawn(|| {
+            std::thread::sleep(2 * PATIENCE);
+            std::process::abort()
+        });
+    }
     alone_on_devices("a CUDA device", is_cuda, test);
 }
 
