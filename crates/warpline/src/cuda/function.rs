@@ -68,9 +68,10 @@ impl Function {
     pub fn attributes(&self) -> Result<FunctionAttributes> {
         let required_cluster_size = self.inner()?.limits().required_cluster_size;
         self.call(|driver, raw| {
-            // SAFETY: the module is loaded.
-            let get =
-                |key| -> Result<i32> { unsafe { query!(driver, cuFuncGetAttribute(_, key, raw)) } };
+            let get = |key| -> Result<i32> {
+                // SAFETY: the module is loaded.
+                unsafe { query!(driver, cuFuncGetAttribute(_, key, raw)) }
+            };
             let size = |key| get(key).map(|value| value.max(0) as usize);
             let version =
                 |key| size(key).map(|it| Version::new((it / 10) as u16, (it % 10) as u16));

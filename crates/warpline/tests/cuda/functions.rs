@@ -119,13 +119,13 @@ fn a_profiler_sees_only_what_lies_between_start_and_stop() {
         ncu.envs(test.get_envs().filter_map(|(name, value)| Some((name, value?))));
         let output =
             (!is_sanitized()).then(|| ncu.env("WARPLINE_DEVICE", device.id().to_string()).output());
-        let Some(Ok(output)) = output else { return Ok(skip("needs Nsight Compute's `ncu`")) };
+        let Some(Ok(output)) = output else { return skipped("needs Nsight Compute's `ncu`") };
         let report = String::from_utf8_lossy(&output.stdout);
         if let Some(refusal) = report
             .lines()
             .find(|line| line.starts_with("==ERROR==") && !line.contains("application"))
         {
-            return Ok(skip(format_args!("ncu cannot profile here: {refusal}")));
+            return skipped(format_args!("ncu cannot profile here: {refusal}"));
         }
         let seen = ["(111, 1, 1)", "(222, 1, 1)", "(333, 1, 1)"].map(|grid| report.contains(grid));
         assert!(output.status.success() && seen == [false, true, false], "{report}");

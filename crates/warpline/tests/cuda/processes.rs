@@ -192,7 +192,7 @@ fn a_checkpointed_child_leaves_the_gpu_and_comes_back_with_its_memory() {
         let id = partner.child.id();
         let process = Process::from_id(id)?;
         match process.state() {
-            Err(error) if error.kind() == ErrorKind::Unsupported => return Ok(skip(error)),
+            Err(error) if error.kind() == ErrorKind::Unsupported => return skipped(error),
             state => assert_eq!(state?, ProcessState::Running),
         }
         refused(process.lock(Some(Duration::from_millis(20))), ErrorKind::Busy, &["20 ms"]);

@@ -29,6 +29,12 @@ pub fn on_cuda(test: impl Fn(&Device) -> Result<()>) {
     alone_on_devices("a CUDA device", is_cuda, test);
 }
 
+/// Ends a test that cannot run here.
+pub fn skipped(reason: impl std::fmt::Display) -> Result<()> {
+    skip(reason);
+    Ok(())
+}
+
 pub fn second_context(device: &Device) -> Result<Context> {
     Context::new(device.id(), ContextFlags::new())
 }

@@ -170,7 +170,7 @@ impl Vulkan {
 fn vulkan_and_a_kernel_take_turns_on_one_allocation() {
     on_cuda(|device| {
         let Some(vulkan) = Vulkan::on(device) else {
-            return Ok(skip("needs Vulkan on the same GPU"));
+            return skipped("needs Vulkan on the same GPU");
         };
         take_turns(&vulkan, device, ExternalMemoryKind::Opaque)?;
         take_turns(&vulkan, device, ExternalMemoryKind::OpaqueDedicated)
