@@ -11,6 +11,7 @@ use crate::backend::cuda::sys::{CUcontext, CUctx_flags, CUdevice, CUfunc_cache};
 use crate::backend::downcast;
 use crate::device::{DeviceState, find, insist};
 use crate::error::{Result, bail, error};
+use crate::stream::Timeline;
 use crate::sync::Mutex;
 use crate::{Device, DeviceId, Version, process};
 
@@ -29,7 +30,6 @@ use crate::{Device, DeviceId, Version, process};
 /// context.set_limit(Limit::HeapBytes, 64 << 20)?;
 /// let stream = context.device().new_stream()?;
 /// assert_eq!(stream.download(&stream.upload(&[1, 2])?)?, [1, 2]);
-/// drop(stream);
 /// context.close()?;
 /// # Ok::<(), warpline::Error>(())
 /// ```
@@ -258,11 +258,12 @@ impl Context {
     /// Waits for the device's work, and gives back all that the context holds. Another library's
     /// context is left alive, for that library to destroy.
     ///
-    /// Every later call on the device, or on its modules, arrays and events, is an error.
+    /// Every later call on the device, or on its streams, modules, arrays and events, is an error,
+    /// and their raw handles are no longer valid.
     ///
     /// # Errors
     /// For a primary context, as [`Device::synchronize`], or [`Busy`](crate::ErrorKind::Busy) while
-    /// a stream, a buffer or an object of this module lives on it. It then stays open.
+    /// a buffer or an object of this module lives on it. It then stays open.
     pub fn close(&self) -> Result<()> {
         let (device, state) = (&self.device, self.device.state);
         let cuda = backend(state)?;
@@ -276,10 +277,12 @@ impl Context {
             before = cuda.context.object_count();
             device.pool().trim()?;
             device.pinned_pool().trim()?;
-            cuda.drop_service_queue();
         }
+        cuda.drop_service_queue();
         cuda.context.close()?;
         state.health.close();
+        // Streams that are still held let go of their queues, and so of the owners of imported ones.
+        state.timelines().into_iter().for_each(Timeline::detach);
         state.releases.retire();
         state.notices.retire();
 

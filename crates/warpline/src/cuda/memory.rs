@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ffi::c_void;
 
-use super::access::{backend, with_driver};
+use super::access::{Resource, backend, with_driver};
 use crate::backend::RawMemory;
 use crate::backend::cuda::context::Context;
 use crate::backend::cuda::driver::{Driver, call};
@@ -195,7 +195,9 @@ pub unsafe fn import_buffer<T: Element>(
             );
         }
     }
-    adopt(device, RawMemory { address, ..RawMemory::default() }, bytes, owner)
+    // Like any buffer, it keeps the context open.
+    let open = with_driver(device.state, |_, context| Ok(Resource::new(context, |_| Ok(()))))?;
+    adopt(device, RawMemory { address, ..RawMemory::default() }, bytes, (open, owner))
 }
 
 /// The address of memory that another library is to use. It is valid while the buffer lives, so

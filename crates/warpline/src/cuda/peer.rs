@@ -94,11 +94,15 @@ pub(crate) fn can_copy(stream: &Stream, from: Span<'_>, to: Span<'_>) -> bool {
 /// Copies between disjoint spans of one size, on any CUDA devices.
 pub(crate) fn copy(stream: &Stream, from: Span<'_>, to: Span<'_>) -> Result<()> {
     let call = "copy between devices";
-    let side = |span: Span<'_>| {
-        let owner = backend(span.block.map_or(stream.state(), |block| block.device))?;
-        Ok((span.region().address().unwrap_or_default(), owner.context.handle.0))
+    let context_of = |span: Span<'_>| {
+        backend(span.block.map_or(stream.state(), |block| block.device)).map(|cuda| cuda.context)
     };
-    let ((source, source_context), (target, target_context)) = (side(from)?, side(to)?);
+    let (source_context, target_context) = (context_of(from)?, context_of(to)?);
+    // A module's variable does not keep its context from closing, but a binding does.
+    let _source = source_context.bind()?;
+    let _target = target_context.bind()?;
+    let (source_context, target_context) = (source_context.handle.0, target_context.handle.0);
+    let [source, target] = [from, to].map(|span| span.region().address().unwrap_or_default());
     let (bytes, on_host) = (from.bytes, from.region().host().or(to.region().host()).is_some());
     if bytes == 0 {
         return stream.live(call).map(drop);

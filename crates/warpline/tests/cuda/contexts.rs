@@ -109,7 +109,7 @@ fn a_contexts_cache_config_decides_how_many_blocks_fit() {
 }
 
 #[test]
-fn closing_gives_everything_back_once_streams_and_buffers_are_gone() {
+fn closing_gives_everything_back_once_the_buffers_are_gone() {
     on_cuda(|primary| {
         refused(Context::of(primary)?.close(), ErrorKind::InvalidInput, &["primary"]);
         let context = second_context(primary)?;
@@ -120,10 +120,10 @@ fn closing_gives_everything_back_once_streams_and_buffers_are_gone() {
         let mut sum = stream.zeros::<u32>(1)?;
         stream.host_task((), |()| ())?;
         kernels.add(&stream, &pinned, &mut sum, SLOW)?;
-        drop((sum, stream));
+        drop(sum);
 
         let guard = pinned.read()?;
-        refused(context.close(), ErrorKind::Busy, &["drop the last 1"]);
+        refused(context.close(), ErrorKind::Busy, &["1 still do"]);
         assert_eq!(*guard, [5]);
         drop(guard);
         assert_eq!(device.new_stream()?.download(&pinned)?, [5]);
@@ -138,11 +138,13 @@ fn closing_gives_everything_back_once_streams_and_buffers_are_gone() {
         context.close()?;
         assert!(!is_allocated(global));
         refused(device.new_stream(), ErrorKind::Unavailable, &["context 1", "closed"]);
+        refused(stream.host_task((), |()| ()), ErrorKind::Unavailable, &["closed"]);
+        refused(kernels.delay(&stream), ErrorKind::Unavailable, &["closed"]);
         refused(device.alloc_pinned::<u8>(1), ErrorKind::Unavailable, &["closed"]);
         refused(kernels.module.kernel("peek"), ErrorKind::Unavailable, &["closed"]);
         refused(event.elapsed_since(&event), ErrorKind::Unavailable, &["closed"]);
         refused(context.close(), ErrorKind::Unavailable, &["closed"]);
-        drop((kernels, event));
+        drop((kernels, event, stream));
         let stream = primary.new_stream()?;
         assert_eq!(stream.download(&stream.upload(&[1, 2])?)?, [1, 2]);
         Ok(())
@@ -156,6 +158,7 @@ fn closing_under_other_threads_gives_them_results_or_errors() {
         let work = || {
             context.limit(Limit::StackBytes)?;
             let stream = context.device().new_stream()?;
+            stream.host_task((), |()| ())?;
             stream.download(&stream.upload(&[1, 2, 3])?)
         };
         let keep_working = || loop {

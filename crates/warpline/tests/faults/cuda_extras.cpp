@@ -12,7 +12,7 @@ int destroy_context(Handle context) {
     for (auto object = state.live.begin(); object != state.live.end();) {
         auto [handle, kind] = std::pair(object->first, object->second.kind);
         bool goes = object++->second.context == context && handle != context;
-        if (goes && (kind == "stream" || kind == "device memory")) die("a context was destroyed under its " + kind);
+        if (goes && kind == "device memory") die("a context was destroyed under its memory");
         if (goes) destroy(handle, kind);
     }
     if (current == context) current = below;

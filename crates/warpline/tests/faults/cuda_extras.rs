@@ -16,7 +16,9 @@ const EXTRAS: StandIn = StandIn {
         let context = Context::new(device.id(), ContextFlags::new())?;
         let worked = work_across(device, &context);
         // A close that failed has left the context open.
-        worked.and(context.close().inspect_err(|_| context.close().unwrap()))
+        let closed = context.close().inspect_err(|_| context.close().unwrap());
+        refused(worked?.synchronize(), ErrorKind::Unavailable, &["closed"]);
+        closed
     },
     ..CUDA
 };
@@ -54,7 +56,8 @@ fn pass_through_each_kind_of_memory(device: &Device) -> Result<()> {
     Ok(())
 }
 
-fn work_across(device: &Device, context: &Context) -> Result<()> {
+/// Returns a stream of the context.
+fn work_across(device: &Device, context: &Context) -> Result<warpline::Stream> {
     // SAFETY: the primary context is never destroyed.
     assert_eq!(unsafe { Context::from_raw(Context::of(device)?.as_raw()) }?.device(), device);
     let (peer, here) = (context.device(), device.new_stream()?);
@@ -80,7 +83,7 @@ fn work_across(device: &Device, context: &Context) -> Result<()> {
         (submit(), drop(submitted)).0
     })?;
     assert_eq!(here.download(&copy)?, [3.0, 6.0]);
-    Ok(())
+    Ok(again)
 }
 
 const FUNCTIONS: [&str; 6] = [

@@ -32,7 +32,7 @@ pub(crate) struct Context {
 #[derive(Default)]
 struct Users {
     calls: usize,
-    /// Streams, allocations, and whatever else must not be taken from under its owner.
+    /// Allocations, gates, and whatever else must not be taken from under its owner.
     objects: usize,
     closed: bool,
 }
@@ -130,7 +130,7 @@ impl Context {
                 Users { closed: true, .. } => bail!(Unavailable, "{device} has been closed"),
                 Users { objects: objects @ 1.., .. } => bail!(
                     Busy,
-                    "{device} cannot close while its streams, buffers or other objects live: drop the last {objects}"
+                    "{device} cannot close while its buffers, host tasks or `cuda` objects live, and {objects} still do"
                 ),
                 Users { calls: 0, closed, .. } => {
                     *closed = true;

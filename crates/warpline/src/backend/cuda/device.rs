@@ -38,7 +38,7 @@ impl CudaDevice {
         })
     }
 
-    /// Drops that stream, which would keep the context from closing.
+    /// Drops that stream, before the context closes.
     pub fn drop_service_queue(&self) {
         self.service.lock().take();
     }

@@ -25,11 +25,20 @@ struct Counters {
     issued: AtomicU32,
 }
 
-/// One stream's counters, and their address for the device.
+/// The addresses of one stream's counters, for the host and for the device.
 #[derive(Clone, Copy)]
 pub(super) struct Flags {
-    counters: &'static Counters,
+    host: usize,
     address: u64,
+}
+
+impl Flags {
+    /// # Safety
+    /// The context stays open while the result is used.
+    unsafe fn counters(&self) -> &Counters {
+        // SAFETY: the page is zeroed, aligned, only accessed atomically, and lasts as the context does.
+        unsafe { &*(self.host as *const Counters) }
+    }
 }
 
 /// Counters are reused and never freed, as freeing pinned memory waits for the whole device.
@@ -43,12 +52,10 @@ impl FlagPool {
                 return Ok(flags);
             }
             let page = allocate_pinned(context, PAGE_BYTES)?;
-            self.0.lock().extend((0..PAGE_BYTES).step_by(size_of::<Counters>()).map(|offset| {
-                Flags {
-                    // SAFETY: the page is zeroed, aligned, never freed, and only accessed atomically.
-                    counters: unsafe { &*((page.host + offset) as *const Counters) },
-                    address: page.address + offset as u64,
-                }
+            let offsets = (0..PAGE_BYTES).step_by(size_of::<Counters>());
+            self.0.lock().extend(offsets.map(|offset| Flags {
+                host: page.host + offset,
+                address: page.address + offset as u64,
             }));
         }
     }
@@ -58,22 +65,27 @@ impl FlagPool {
     }
 }
 
+/// It keeps its context open.
 pub(super) struct CudaGate {
-    counters: &'static Counters,
+    context: &'static Context,
+    flags: Flags,
     ticket: u32,
 }
 
 impl CudaGate {
     /// # Safety
-    /// The stream is alive, its context is current, and no other stream uses the flags.
+    /// The stream is alive, its context is bound, and no other stream uses the flags.
     pub unsafe fn enqueue(
+        context: &'static Context,
         driver: &Driver,
         stream: CUstream,
-        Flags { counters, address }: Flags,
+        flags: Flags,
     ) -> Result<Self> {
+        // SAFETY: the context is bound.
+        let (counters, address) = (unsafe { flags.counters() }, flags.address);
         let ticket = counters.issued.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
         let opened = address + std::mem::offset_of!(Counters, opened) as u64;
-        // SAFETY: the caller's promise, and the counters are mapped for good.
+        // SAFETY: the caller's promise, and the counters last as the context does.
         unsafe {
             call!(driver, cuStreamWriteValue32_v2(stream, address, ticket, 0))?;
             call!(
@@ -86,14 +98,21 @@ impl CudaGate {
                 )
             )?;
         }
-        Ok(Self { counters, ticket })
+        context.add_object();
+        Ok(Self { context, flags, ticket })
+    }
+
+    fn counters(&self) -> &Counters {
+        // SAFETY: the gate keeps the context open.
+        unsafe { self.flags.counters() }
     }
 }
 
 impl Gate for CudaGate {
     fn wait_until_reached(&self, abandoned: &dyn Fn() -> bool) -> Result<()> {
         let mut backoff = Backoff::new();
-        while (self.counters.arrived.load(Ordering::Acquire).wrapping_sub(self.ticket) as i32) < 0 {
+        while (self.counters().arrived.load(Ordering::Acquire).wrapping_sub(self.ticket) as i32) < 0
+        {
             if abandoned() {
                 bail!(TaskFailed, "the stream never reached a host task");
             }
@@ -106,6 +125,7 @@ impl Gate for CudaGate {
 impl Drop for CudaGate {
     // One thread drops a stream's gates, in order.
     fn drop(&mut self) {
-        self.counters.opened.store(self.ticket, Ordering::SeqCst);
+        self.counters().opened.store(self.ticket, Ordering::SeqCst);
+        self.context.remove_object();
     }
 }

@@ -32,13 +32,12 @@ impl CudaQueue {
         Ok(Self::over(context, stream, None))
     }
 
-    /// Takes a stream of the context, which is bound.
+    /// Takes a stream of the context.
     pub fn over(
         context: &'static Context,
         stream: CUstream,
         owner: Option<Box<dyn Any + Send + Sync>>,
     ) -> Self {
-        context.add_object();
         Self { context, stream: Handle(stream), flags: Mutex::default(), owner }
     }
 
@@ -101,13 +100,13 @@ impl Queue for CudaQueue {
     }
 
     fn gate(&self) -> Result<Box<dyn Gate>> {
+        let driver = self.context.bind()?;
         let flags = match &mut *self.flags.lock() {
             Some(flags) => *flags,
             empty => *empty.insert(self.context.flags.take(self.context)?),
         };
-        let driver = self.context.bind()?;
         // SAFETY: the flags are this stream's own.
-        Ok(Box::new(unsafe { CudaGate::enqueue(&driver, self.stream.0, flags) }?))
+        Ok(Box::new(unsafe { CudaGate::enqueue(self.context, &driver, self.stream.0, flags) }?))
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -134,6 +133,5 @@ impl Drop for CudaQueue {
         if let Some(flags) = self.flags.get_mut().take() {
             self.context.flags.give_back(flags);
         }
-        self.context.remove_object();
     }
 }
