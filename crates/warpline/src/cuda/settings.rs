@@ -17,7 +17,7 @@ pub enum Scheduling {
     BlockingSync,
 }
 
-/// The flags of a [`Context`].
+/// The flags of a [`Context`](super::Context).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[must_use]
@@ -67,7 +67,7 @@ impl ContextFlags {
     }
 }
 
-/// A size that a [`Context`] sets aside.
+/// A size that a [`Context`](super::Context) sets aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Limit {
