@@ -9,7 +9,7 @@
 //! | For | Use |
 //! |---|---|
 //! | further contexts; flags, limits, cache configuration, the profiler | [`Context`] |
-//! | stream priorities | [`stream_with_priority`], [`priority_range`], [`priority`] |
+//! | stream priorities | [`stream_with_priority`], [`stream_priority_range`], [`stream_priority`] |
 //! | writing and waiting for a value | [`Flag`] |
 //! | another GPU's memory | [`Stream::copy`](crate::Stream::copy), [`enable_peer_access`], [`with_peer_memory`] |
 //! | managed memory | [`managed_buffer`], [`advise`], [`prefetch`], [`managed_info`] |
@@ -60,5 +60,6 @@ pub use pool::{DriverPool, DriverPoolStatistics};
 pub use registered::{register_host, register_vec};
 pub use settings::{CacheConfig, ContextFlags, Limit, Scheduling};
 pub use stream::{
-    declare_use, import_stream, priority, priority_range, raw_stream, stream_with_priority,
+    declare_use, import_stream, raw_stream, stream_priority, stream_priority_range,
+    stream_with_priority,
 };

@@ -22,7 +22,7 @@ const PER_THREAD: usize = 2;
 ///
 /// # Errors
 /// If it is not a CUDA device.
-pub fn priority_range(device: &Device) -> Result<RangeInclusive<i32>> {
+pub fn stream_priority_range(device: &Device) -> Result<RangeInclusive<i32>> {
     let (mut least, mut most) = (0, 0);
     // SAFETY: the context is current.
     with_driver(device.state, |driver, _| unsafe {
@@ -37,14 +37,14 @@ pub fn priority_range(device: &Device) -> Result<RangeInclusive<i32>> {
 /// use warpline::cuda;
 ///
 /// let device = warpline::Device::open("cuda:0".parse()?)?;
-/// let urgent = cuda::stream_with_priority(&device, *cuda::priority_range(&device)?.start())?;
+/// let urgent = cuda::stream_with_priority(&device, *cuda::stream_priority_range(&device)?.start())?;
 /// # Ok::<(), warpline::Error>(())
 /// ```
 ///
 /// # Errors
-/// If `priority` is outside [`priority_range`].
+/// If `priority` is outside [`stream_priority_range`].
 pub fn stream_with_priority(device: &Device, priority: i32) -> Result<Stream> {
-    let range = priority_range(device)?;
+    let range = stream_priority_range(device)?;
     if !range.contains(&priority) {
         bail!(InvalidInput, "priority {priority}, but {device} has {range:?}, most urgent first");
     }
@@ -62,8 +62,8 @@ pub fn stream_with_priority(device: &Device, priority: i32) -> Result<Stream> {
 ///
 /// # Errors
 /// If it is not on a CUDA device, or is recording.
-pub fn priority(stream: &Stream) -> Result<i32> {
-    let (raw, mut priority) = (handle_of(stream, "priority")?, 0);
+pub fn stream_priority(stream: &Stream) -> Result<i32> {
+    let (raw, mut priority) = (handle_of(stream, "stream_priority")?, 0);
     // SAFETY: the stream is alive.
     with_driver(stream.state(), |driver, _| unsafe {
         call!(driver, cuStreamGetPriority(raw, &mut priority))
@@ -71,7 +71,7 @@ pub fn priority(stream: &Stream) -> Result<i32> {
     Ok(priority)
 }
 
-pub(super) fn handle_of(stream: &Stream, call: &str) -> Result<CUstream> {
+fn handle_of(stream: &Stream, call: &str) -> Result<CUstream> {
     backend(stream.state())?;
     let lane = stream.live(call)?.timeline.lock()?;
     Ok(downcast::<CudaQueue>(&**lane.queue()?)?.stream.0)

@@ -24,9 +24,9 @@ fn another_back_ends_device_is_named_in_the_error() {
                 vec![
                     Context::new(device.id(), ContextFlags::new()).map(drop),
                     Context::of(device).map(drop),
-                    cuda::priority_range(device).map(drop),
+                    cuda::stream_priority_range(device).map(drop),
                     cuda::stream_with_priority(device, 0).map(drop),
-                    cuda::priority(&stream).map(drop),
+                    cuda::stream_priority(&stream).map(drop),
                     cuda::raw_stream(&stream).map(drop),
                     cuda::import_stream(device, null_mut(), ()).map(drop),
                     cuda::declare_use(&stream, &mut buffer),

@@ -10,10 +10,13 @@ use crate::support::*;
 #[test]
 fn an_urgent_stream_overtakes_waiting_blocks() {
     on_cuda(|device| {
-        let range = cuda::priority_range(device)?;
+        let range = cuda::stream_priority_range(device)?;
         let (urgent, plain) =
             (cuda::stream_with_priority(device, *range.start())?, device.new_stream()?);
-        assert_eq!((cuda::priority(&urgent)?, cuda::priority(&plain)?), (*range.start(), 0));
+        assert_eq!(
+            (cuda::stream_priority(&urgent)?, cuda::stream_priority(&plain)?),
+            (*range.start(), 0)
+        );
         refused(
             cuda::stream_with_priority(device, 1),
             ErrorKind::InvalidInput,
