@@ -4,7 +4,7 @@
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
-use crate::backend::nvrtc::{self, Target};
+use crate::backend::nvrtc::{self, Prebuilt, Target};
 use crate::backend::{Binary, cpu, cxx, opencl};
 use crate::kernel::cache::{Dependencies, Encode};
 use crate::kernel::includes::Includes;
@@ -77,6 +77,11 @@ pub fn stored(bytes: &[u8]) {
     if let Some(dependencies) = Dependencies::decode(&mut &*bytes) {
         survives_storing(&dependencies);
     }
+    // The checksum would keep every change away from the body.
+    for prebuilt in [Prebuilt::from_bytes(bytes), Prebuilt::from_body(bytes)].iter().flatten() {
+        let stored = prebuilt.to_bytes();
+        assert_eq!(Prebuilt::from_bytes(&stored).map(|read| read.to_bytes()).ok(), Some(stored));
+    }
 }
 
 /// Short texts: names of devices and queries, versions, drivers' answers, launchers' variables,
@@ -91,6 +96,12 @@ pub fn settings(bytes: &[u8]) {
     survives_printing::<InfoKey>(&text);
     survives_printing::<PciAddress>(&text);
     survives_printing::<Version>(&text);
+    #[cfg(feature = "nccl")]
+    if let Ok(world) = crate::nccl::World::from_variables(&|name| {
+        text.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+    }) {
+        assert!(world.rank() < world.size());
+    }
 
     let source = text.lines().fold(Source::opencl(""), |source, line| match line.split_once('=') {
         Some((name, value)) if !name.starts_with('-') => source.with_define(name, value),

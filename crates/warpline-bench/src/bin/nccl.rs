@@ -16,7 +16,7 @@ const SUM: i32 = 0;
 
 /// The name of a row, its elements, and the calls in each sample.
 const ROWS: [(&str, usize, usize); 3] =
-    [("4 KiB", 1 << 10, 8), ("1 MiB", 1 << 18, 2), ("64 MiB", 1 << 24, 1)];
+    [("4 KiB", 1 << 10, 8), ("1 MiB", 1 << 18, 2), ("64 MiB", 1 << 24, 3)];
 
 #[repr(C)]
 struct Id([u8; 128]);
@@ -71,12 +71,14 @@ impl Bare {
 }
 
 fn main() -> Result<()> {
-    let rounds = std::env::args().nth(1).map_or(Ok(101), |rounds| rounds.parse());
+    let rounds = std::env::args().nth(1).map_or(Ok(21), |rounds| rounds.parse());
     let rounds = rounds.ok().filter(|&rounds| rounds > 0).ok_or("usage: nccl [ROUNDS]")?;
     let world = World::from_env()?;
     let (device, options) = (world.device()?, Options::new().with_timeout(Duration::from_secs(30)));
     let (ranks, stream) = (Communicator::new(&device, &world, &options)?, device.new_stream()?);
-    let (bare, mut report) = (Bare::new(&ranks, &stream)?, Report::default());
+    // Two communicators of NCCL's own differ too, in their threads and sockets.
+    let (bare, twin) = (Bare::new(&ranks, &stream)?, Bare::new(&ranks, &stream)?);
+    let mut report = Report::default();
     if world.rank() == 0 {
         report.begin(format_args!("{device}, {} rank(s)", world.size()));
     }
@@ -94,18 +96,21 @@ fn main() -> Result<()> {
         };
         ours()?;
         // SAFETY: both buffers have `len` floats, and the stream is idle before and after.
-        let theirs = || unsafe {
-            let (Bare { communicator, stream, .. }, (from, to)) = (&bare, addresses);
+        let theirs = |bare: &Bare| unsafe {
+            let (Bare { communicator, stream, .. }, (from, to)) = (bare, addresses);
             for _ in 0..calls {
                 check((bare.all_reduce)(from, to, len, FLOAT, SUM, *communicator, *stream))?;
             }
             check((bare.synchronize)(*stream))
         };
-        let [ours, theirs] = interleave(
+        let each = |time: f64| time / calls as f64;
+        let [ours, theirs, twin] = interleave(
             rounds,
-            [&mut || Ok(seconds(&mut ours)? / calls as f64), &mut || {
-                Ok(seconds(theirs)? / calls as f64)
-            }],
+            [
+                &mut || seconds(&mut ours).map(each),
+                &mut || seconds(|| theirs(&bare)).map(each),
+                &mut || seconds(|| theirs(&twin)).map(each),
+            ],
         )?;
         if stream.download(&to)?.iter().any(|&sum| sum != world.size() as f32) {
             return Err("the sums are wrong".into());
@@ -113,6 +118,7 @@ fn main() -> Result<()> {
         if world.rank() == 0 {
             let work = format!("all-reduce of {name}");
             report.add(&work, &ours, ("`ncclAllReduce`", &theirs), Target::Within(1.02));
+            report.add(&work, &ours, ("the same on a second communicator", &twin), Target::None);
         }
     }
     Ok(ranks.close()?)

@@ -16,11 +16,14 @@ pub(crate) mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod cxx;
 pub(crate) mod finder;
+pub(crate) mod nvjitlink;
 pub(crate) mod nvrtc;
+mod nvvm;
 pub(crate) mod opencl;
 pub(crate) mod vendor;
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,6 +71,28 @@ pub(crate) fn entries(source: &Source) -> Result<Vec<Entry>> {
         }),
         _ => nvrtc::entries(source),
     }
+}
+
+/// What a device compiles when it is given `source`: that, or the text within prebuilt code.
+pub(crate) fn source_for<'a>(adapter: &dyn Adapter, source: &'a Source) -> Result<Cow<'a, Source>> {
+    if source.language != Language::Prebuilt {
+        return adapter.accepts(source.language).map(|()| Cow::Borrowed(source));
+    }
+    let prebuilt = nvrtc::Prebuilt::from_bytes(&source.code)?;
+    let refusal = match downcast::<cuda::adapter::CudaAdapter>(adapter) {
+        Ok(cuda) => match prebuilt.binary(Some(cuda.target())) {
+            Ok(_) => return Ok(Cow::Borrowed(source)),
+            Err(error) => error,
+        },
+        Err(_) => error!(Unsupported, "{} is prebuilt for CUDA devices", source.name),
+    };
+    let Some(text) = prebuilt.fallback else {
+        bail!(Unsupported, "{refusal}; `Prebuild::with_fallback` stores its source for others");
+    };
+    let accepted = adapter.accepts(text.language);
+    accepted
+        .map_err(|error| error.about(format_args!("{refusal}, and its source does not help")))?;
+    Ok(Cow::Owned(text))
 }
 
 /// A device that has been found but need not be open.

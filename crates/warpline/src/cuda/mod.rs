@@ -19,6 +19,7 @@
 //! | attributes, occupancy, clusters | [`Function`], [`Grid::with_cluster_size`](crate::Grid::with_cluster_size) |
 //! | other processes | [`IpcMemoryHandle`], [`Event::interprocess`], [`Process`] |
 //! | order against work that warpline does not see | [`Event`], [`declare_use`] |
+//! | separate compilation; compiling ahead of time | [`Object`], [`link()`], [`Prebuild`] |
 //! | raw handles in | `from_raw`, [`import_stream`], [`import_buffer`] |
 //! | raw handles out | `as_raw`, [`raw_stream`], [`raw_module`], [`export_buffer`], [`Stream::submit_raw`](crate::Stream::submit_raw) |
 //!
@@ -35,10 +36,12 @@ mod flag;
 mod function;
 mod growable;
 mod ipc;
+mod link;
 mod managed;
 mod memory;
 pub(crate) mod peer;
 mod pool;
+mod prebuild;
 mod registered;
 mod settings;
 mod stream;
@@ -53,10 +56,12 @@ pub use flag::{Condition, Flag};
 pub use function::{Function, FunctionAttributes, raw_module};
 pub use growable::GrowableBuffer;
 pub use ipc::IpcMemoryHandle;
+pub use link::{Object, link};
 pub use managed::{Advice, ManagedInfo, advise, managed_buffer, managed_info, prefetch};
 pub use memory::{alloc_pitched, export_buffer, import_buffer};
 pub use peer::{can_access_peer, enable_peer_access, with_peer_memory};
 pub use pool::{DriverPool, DriverPoolStatistics};
+pub use prebuild::Prebuild;
 pub use registered::{register_host, register_vec};
 pub use settings::{CacheConfig, ContextFlags, Limit, Scheduling};
 pub use stream::{

@@ -68,7 +68,7 @@ impl Device {
     /// # Errors
     /// If there is none. The message gives the reason for each device.
     pub fn best_for(source: &Source) -> Result<Self> {
-        selection::best(Some(source.language())).map(Self::from_choice)
+        selection::best(Some(source)).map(Self::from_choice)
     }
 
     pub(crate) fn from_state(state: &'static DeviceState) -> Self {
@@ -127,8 +127,9 @@ impl Device {
     /// If this device cannot run the source's language, or with the compiler's log.
     pub fn compile(&self, source: Source) -> Result<Module> {
         self.state.health.check()?;
-        selection::check_language(self.state.adapter, source.language())?;
-        Module::compile(self, &source)
+        let chosen = selection::check_source(self.state.adapter, &source)?;
+        source.validate()?;
+        Module::compile(self, &chosen)
     }
 
     /// Allocates pinned host memory. Its contents are unspecified but initialised.

@@ -1,12 +1,13 @@
 //! Which devices there are, and which one to use. Each API is asked once, and only when needed.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use super::state::DeviceState;
-use crate::backend::{APIS, Adapter};
+use crate::backend::{APIS, Adapter, source_for};
 use crate::error::{Error, Result, bail, error};
 use crate::sync::Mutex;
-use crate::{DeviceId, DeviceKind, Language, process};
+use crate::{DeviceId, DeviceKind, Source, process};
 
 const OVERRIDE: &str = "WARPLINE_DEVICE";
 
@@ -24,9 +25,10 @@ impl Listed {
         opened.health.check().map(|()| opened)
     }
 
-    fn open_for(&'static self, language: Option<Language>) -> Result<&'static DeviceState> {
-        if let Some(language) = language {
-            self.adapter.accepts(language).map_err(|error| error.about(self.adapter.summary()))?;
+    fn open_for(&'static self, source: Option<&Source>) -> Result<&'static DeviceState> {
+        if let Some(source) = source {
+            source_for(&*self.adapter, source)
+                .map_err(|error| error.about(self.adapter.summary()))?;
         }
         self.open()
     }
@@ -69,13 +71,13 @@ pub(crate) fn find(id: DeviceId) -> Result<&'static Listed> {
     })
 }
 
-/// The best device that takes `language`, and why each better one was passed over.
-pub(super) fn best(language: Option<Language>) -> Result<(&'static DeviceState, Vec<Error>)> {
+/// The best device that takes `source`, and why each better one was passed over.
+pub(super) fn best(source: Option<&Source>) -> Result<(&'static DeviceState, Vec<Error>)> {
     process::check()?;
     if let Some(text) = std::env::var_os(OVERRIDE).filter(|text| !text.is_empty()) {
         let chosen = || {
             let listed = find(text.to_string_lossy().parse()?)?;
-            language.map_or(Ok(()), |language| check_language(&*listed.adapter, language))?;
+            source.map(|source| check_source(&*listed.adapter, source)).transpose()?;
             listed.open()
         };
         let state = chosen().map_err(|error| error.about(OVERRIDE))?;
@@ -91,7 +93,7 @@ pub(super) fn best(language: Option<Language>) -> Result<(&'static DeviceState, 
                 last_resorts.push(listed);
                 continue;
             }
-            match listed.open_for(language) {
+            match listed.open_for(source) {
                 Ok(state) => {
                     let skipped = last_resorts.iter().map(|listed| listed.adapter.summary());
                     reasons.extend(skipped.map(|other| error!(Unsupported, "{other}: not a GPU")));
@@ -102,7 +104,7 @@ pub(super) fn best(language: Option<Language>) -> Result<(&'static DeviceState, 
         }
     }
     for listed in last_resorts {
-        match listed.open_for(language) {
+        match listed.open_for(source) {
             Ok(state) => return Ok((state, reasons)),
             Err(error) => reasons.push(error),
         }
@@ -111,10 +113,13 @@ pub(super) fn best(language: Option<Language>) -> Result<(&'static DeviceState, 
     bail!(Unavailable, "no device can be used:{reasons}")
 }
 
-/// Refuses a language that the device cannot run, naming the devices that can.
-pub(super) fn check_language(adapter: &dyn Adapter, language: Language) -> Result<()> {
-    adapter.accepts(language).map_err(|refusal| {
-        let able = names(all().filter(|listed| listed.adapter.accepts(language).is_ok()));
+/// What the device compiles for `source`. A refusal names the devices that can run it.
+pub(super) fn check_source<'a>(
+    adapter: &dyn Adapter,
+    source: &'a Source,
+) -> Result<Cow<'a, Source>> {
+    source_for(adapter, source).map_err(|refusal| {
+        let able = names(all().filter(|listed| source_for(&*listed.adapter, source).is_ok()));
         let message = format!("{}: {refusal}\nDevices that can run it: {able}", adapter.summary());
         Error::new(refusal.kind(), message)
     })

@@ -13,6 +13,7 @@ use super::source::check_text;
 use super::text::clean;
 use crate::Source;
 use crate::backend::cxx::line_directive;
+use crate::error::{Result, bail};
 
 /// Names that back ends have stand-ins for, and that users also give to headers of their own.
 const C_HEADERS: [&str; 9] = [
@@ -154,6 +155,23 @@ impl Includes {
         if !nested && !hidden && !self.files.iter().any(File::is_awkward) {
             return Cow::Borrowed(source);
         }
+        Cow::Owned(self.with_headers_in_memory(source))
+    }
+
+    /// The source with all its files in memory, and none of this machine's paths.
+    pub fn embed(mut self, source: &Source) -> Result<Source> {
+        if let Some(file) = self.files.iter().find(|file| file.computed) {
+            bail!(Unsupported, "{} cannot be stored: a macro names one of its includes", file.name);
+        }
+        for file in &mut self.files {
+            if let Some(name) = file.path.as_deref().and_then(Path::file_name) {
+                file.name = name.to_string_lossy().into_owned();
+            }
+        }
+        Ok(Source { include_dirs: Vec::new(), path: None, ..self.with_headers_in_memory(source) })
+    }
+
+    fn with_headers_in_memory(&self, source: &Source) -> Source {
         let mut prepared = source.clone();
         match &mut prepared.declarations {
             Some(declarations) => *declarations = self.files[0].relinked(),
@@ -175,7 +193,7 @@ impl Includes {
         if computed.count() == 0 {
             prepared.include_dirs.retain(|folder| !is_awkward_path(folder));
         }
-        Cow::Owned(prepared)
+        prepared
     }
 }
 

@@ -84,9 +84,9 @@ impl Drop for Code {
 }
 
 impl Module {
+    /// Compiles a validated source.
     pub(crate) fn compile(device: &Device, source: &Source) -> Result<Self> {
         crate::profile::span!(INFO, "compile", device = %device.id(), source = source.name());
-        source.validate()?;
         let state = device.state;
         let (binary, program) =
             state.health.call(|| cache::compile(&*state.backend, source, device.mode))?;

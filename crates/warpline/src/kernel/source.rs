@@ -7,6 +7,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::text::clean;
+use crate::backend::nvrtc::Prebuilt;
 use crate::error::{Result, bail, error};
 
 /// The form that kernel code comes in.
@@ -27,6 +28,12 @@ pub enum Language {
     Fatbin,
     /// SPIR-V for OpenCL.
     SpirV,
+    /// NVVM IR: LLVM IR for NVIDIA's GPUs, as text or bitcode.
+    NvvmIr,
+    /// NVIDIA's code for link-time optimisation.
+    LtoIr,
+    /// What [`Prebuild`](crate::cuda::Prebuild) makes.
+    Prebuilt,
 }
 
 impl Language {
@@ -50,6 +57,9 @@ impl fmt::Display for Language {
             Self::Cubin => "cubin",
             Self::Fatbin => "fatbin",
             Self::SpirV => "SPIR-V",
+            Self::NvvmIr => "NVVM IR",
+            Self::LtoIr => "LTO-IR",
+            Self::Prebuilt => "prebuilt code",
         })
     }
 }
@@ -90,8 +100,10 @@ pub struct Source {
     pub(crate) options: Vec<String>,
     /// Template kernels to instantiate, such as `scale<float, 4>`.
     pub(crate) instances: Vec<String>,
-    /// C++ prototypes for the kernels of PTX, a cubin or a fatbin.
+    /// C++ prototypes for the kernels of one of NVIDIA's compiled forms.
     pub(crate) declarations: Option<String>,
+    /// The file that it was read from.
+    pub(crate) path: Option<PathBuf>,
 }
 
 impl Source {
@@ -103,6 +115,9 @@ impl Source {
             Language::Cubin => "kernel.cubin",
             Language::Fatbin => "kernel.fatbin",
             Language::SpirV => "kernel.spv",
+            Language::NvvmIr => "kernel.ll",
+            Language::LtoIr => "kernel.ltoir",
+            Language::Prebuilt => "kernel.prebuilt",
         };
         Self {
             language,
@@ -114,6 +129,7 @@ impl Source {
             options: Vec::new(),
             instances: Vec::new(),
             declarations: None,
+            path: None,
         }
     }
 
@@ -165,6 +181,39 @@ impl Source {
         Self::new(Language::SpirV, bytes.as_ref())
     }
 
+    /// NVVM IR as text or bitcode, for CUDA devices. It needs libNVVM, and may call the functions of
+    /// libdevice. Options go to libNVVM. Launches are checked as for [`ptx`](Self::ptx).
+    ///
+    /// # Safety
+    /// Bitcode is a compiler's output, unaltered, and text uses only what NVVM IR has. libNVVM
+    /// reports most faults, but may crash on others.
+    pub unsafe fn nvvm_ir(bytes: impl AsRef<[u8]>) -> Self {
+        Self::new(Language::NvvmIr, bytes.as_ref())
+    }
+
+    /// LTO-IR, as `nvcc -ltoir` makes it, for CUDA devices. It needs nvJitLink. Launches are checked
+    /// as for [`ptx`](Self::ptx).
+    ///
+    /// # Safety
+    /// The bytes are a compiler's output, unaltered. The linker trusts them.
+    pub unsafe fn lto_ir(bytes: impl AsRef<[u8]>) -> Self {
+        Self::new(Language::LtoIr, bytes.as_ref())
+    }
+
+    /// What [`Prebuild`](crate::cuda::Prebuild) has made, in this release or an earlier one.
+    /// Launches are checked as fully as those of its source.
+    ///
+    /// # Errors
+    /// If the bytes are something else, are damaged or cut short, or come from a later release.
+    ///
+    /// # Safety
+    /// Nobody has altered the bytes on purpose. A checksum finds accidents, and the driver trusts
+    /// the machine code within.
+    pub unsafe fn prebuilt(bytes: impl AsRef<[u8]>) -> Result<Self> {
+        let name = Prebuilt::from_bytes(bytes.as_ref())?.name;
+        Ok(Self::new(Language::Prebuilt, bytes.as_ref()).with_name(name))
+    }
+
     /// Reads a text file now. Logs call it by `path`, and its folder is searched for includes.
     ///
     /// ```no_run
@@ -183,13 +232,14 @@ impl Source {
         if !language.is_text() {
             bail!(
                 InvalidInput,
-                "{name}: {language} is not text; read the file and pass its bytes to \
-                 `Source::cubin`, `Source::fatbin` or `Source::spirv`"
+                "{name}: {language} has an `unsafe` constructor of its own, as `Source::cubin` is \
+                 for a cubin; read the file and pass its bytes to that"
             );
         }
         let code =
             std::fs::read(path).map_err(|cause| error!(Io, "cannot read {name}: {cause}"))?;
-        let source = Self::new(language, &code).with_name(name);
+        let source =
+            Self { path: Some(path.to_owned()), ..Self::new(language, &code) }.with_name(name);
         Ok(match path.parent() {
             Some(folder) if language.is_c_like() => source.with_include_dir(folder),
             _ => source,
@@ -257,7 +307,7 @@ impl Source {
         self
     }
 
-    /// Gives C++ prototypes for kernels of PTX, a cubin or a fatbin, so that their launches are
+    /// Gives C++ prototypes for kernels of PTX, a cubin, a fatbin or IR, so that their launches are
     /// checked by type and constness too. This needs NVRTC.
     ///
     /// The prototypes may use the source's includes and defines. Compiling fails if one differs
@@ -320,7 +370,9 @@ impl Source {
 
     fn check_language(&self) -> Result<()> {
         let language = self.language;
-        let from_nvidia = matches!(language, Language::Ptx | Language::Cubin | Language::Fatbin);
+        let from_nvidia =
+            !language.is_c_like() && !matches!(language, Language::SpirV | Language::Prebuilt);
+        let is_compiled = matches!(language, Language::SpirV | Language::NvvmIr);
         let preprocessed = language.is_c_like() || self.declarations.is_some();
         let uses = [
             ("template instances", !self.instances.is_empty(), language == Language::Cuda),
@@ -328,7 +380,7 @@ impl Source {
             ("defines", !self.defines.is_empty(), preprocessed),
             ("headers", !self.headers.is_empty(), preprocessed),
             ("include folders", !self.include_dirs.is_empty(), preprocessed),
-            ("options", !self.options.is_empty(), preprocessed || !from_nvidia),
+            ("options", !self.options.is_empty(), preprocessed || is_compiled),
         ];
         match uses.iter().find(|(_, used, allowed)| *used && !allowed) {
             Some((what, ..)) => bail!(InvalidInput, "{language} takes no {what}"),

@@ -149,7 +149,7 @@ pub(in crate::backend) fn libraries() -> Vec<LibraryStatus> {
     let driver = Driver::get();
     let status = LibraryStatus::new("CUDA driver", driver.clone().map(|it| it.path.clone()));
     let mut all = vec![driver.iter().fold(status, |status, it| status.with_version(it.version))];
-    all.extend(crate::backend::nvrtc::libraries());
+    all.extend(crate::backend::nvrtc::libraries(driver.ok().map(|it| it.version)));
     #[cfg(feature = "nccl")]
     all.push(crate::nccl::library_status());
     all

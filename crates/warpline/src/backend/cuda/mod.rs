@@ -11,6 +11,7 @@ mod gate;
 mod graph;
 mod info;
 pub(crate) mod launch;
+pub(crate) mod link;
 pub(crate) mod program;
 pub(crate) mod queue;
 pub(crate) mod sys;

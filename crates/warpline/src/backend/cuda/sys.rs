@@ -790,6 +790,25 @@ impl CUjit_option_enum {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUjit_option_enum(pub ::std::os::raw::c_uint);
 pub use self::CUjit_option_enum as CUjit_option;
+impl CUjitInputType_enum {
+    pub const CU_JIT_INPUT_CUBIN: CUjitInputType_enum = CUjitInputType_enum(0);
+    pub const CU_JIT_INPUT_PTX: CUjitInputType_enum = CUjitInputType_enum(1);
+    pub const CU_JIT_INPUT_FATBINARY: CUjitInputType_enum = CUjitInputType_enum(2);
+    pub const CU_JIT_INPUT_OBJECT: CUjitInputType_enum = CUjitInputType_enum(3);
+    pub const CU_JIT_INPUT_LIBRARY: CUjitInputType_enum = CUjitInputType_enum(4);
+    pub const CU_JIT_INPUT_NVVM: CUjitInputType_enum = CUjitInputType_enum(5);
+    pub const CU_JIT_NUM_INPUT_TYPES: CUjitInputType_enum = CUjitInputType_enum(6);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUjitInputType_enum(pub ::std::os::raw::c_uint);
+pub use self::CUjitInputType_enum as CUjitInputType;
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUlinkState_st {
+    _unused: [u8; 0],
+}
+pub type CUlinkState = *mut CUlinkState_st;
 impl CUlimit_enum {
     pub const CU_LIMIT_STACK_SIZE: CUlimit_enum = CUlimit_enum(0);
     pub const CU_LIMIT_PRINTF_FIFO_SIZE: CUlimit_enum = CUlimit_enum(1);
@@ -2154,6 +2173,38 @@ pub struct Functions {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuLinkCreate_v2: Result<
+        unsafe extern "C" fn(
+            numOptions: ::std::os::raw::c_uint,
+            options: *mut CUjit_option,
+            optionValues: *mut *mut ::std::os::raw::c_void,
+            stateOut: *mut CUlinkState,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuLinkAddData_v2: Result<
+        unsafe extern "C" fn(
+            state: CUlinkState,
+            type_: CUjitInputType,
+            data: *mut ::std::os::raw::c_void,
+            size: usize,
+            name: *const ::std::os::raw::c_char,
+            numOptions: ::std::os::raw::c_uint,
+            options: *mut CUjit_option,
+            optionValues: *mut *mut ::std::os::raw::c_void,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuLinkComplete: Result<
+        unsafe extern "C" fn(
+            state: CUlinkState,
+            cubinOut: *mut *mut ::std::os::raw::c_void,
+            sizeOut: *mut usize,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuLinkDestroy:
+        Result<unsafe extern "C" fn(state: CUlinkState) -> CUresult, ::libloading::Error>,
     pub cuMemGetInfo_v2: Result<
         unsafe extern "C" fn(free: *mut usize, total: *mut usize) -> CUresult,
         ::libloading::Error,
@@ -2899,6 +2950,10 @@ impl Functions {
             unsafe { __library.get(b"cuModuleEnumerateFunctions\0") }.map(|sym| *sym);
         let cuModuleGetGlobal_v2 =
             unsafe { __library.get(b"cuModuleGetGlobal_v2\0") }.map(|sym| *sym);
+        let cuLinkCreate_v2 = unsafe { __library.get(b"cuLinkCreate_v2\0") }.map(|sym| *sym);
+        let cuLinkAddData_v2 = unsafe { __library.get(b"cuLinkAddData_v2\0") }.map(|sym| *sym);
+        let cuLinkComplete = unsafe { __library.get(b"cuLinkComplete\0") }.map(|sym| *sym);
+        let cuLinkDestroy = unsafe { __library.get(b"cuLinkDestroy\0") }.map(|sym| *sym);
         let cuMemGetInfo_v2 = unsafe { __library.get(b"cuMemGetInfo_v2\0") }.map(|sym| *sym);
         let cuMemAlloc_v2 = unsafe { __library.get(b"cuMemAlloc_v2\0") }.map(|sym| *sym);
         let cuMemFree_v2 = unsafe { __library.get(b"cuMemFree_v2\0") }.map(|sym| *sym);
@@ -3100,6 +3155,10 @@ impl Functions {
             cuModuleGetFunctionCount,
             cuModuleEnumerateFunctions,
             cuModuleGetGlobal_v2,
+            cuLinkCreate_v2,
+            cuLinkAddData_v2,
+            cuLinkComplete,
+            cuLinkDestroy,
             cuMemGetInfo_v2,
             cuMemAlloc_v2,
             cuMemFree_v2,

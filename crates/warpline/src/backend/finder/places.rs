@@ -39,9 +39,10 @@ impl Environment {
     pub(super) fn library_folders(&self, prefix: &Path) -> Vec<PathBuf> {
         if self.windows {
             let folders = ["bin/x64", "bin/x86_64", "bin", "Library/bin/x64", "Library/bin"];
-            return folders.map(|folder| prefix.join(folder)).into();
+            let of_nvvm = ["nvvm/bin/x64", "nvvm/bin", "Library/nvvm/bin"];
+            return folders.iter().chain(&of_nvvm).map(|folder| prefix.join(folder)).collect();
         }
-        let mut folders = vec![prefix.join("lib64"), prefix.join("lib")];
+        let mut folders = vec![prefix.join("lib64"), prefix.join("lib"), prefix.join("nvvm/lib64")];
         folders.extend(subfolders(&prefix.join("targets"), "").iter().map(|t| t.join("lib")));
         folders
     }

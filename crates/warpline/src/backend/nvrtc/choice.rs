@@ -52,16 +52,18 @@ fn output(version: Version, architectures: &[Version], target: Target) -> Result
         let oldest = architectures.iter().min().unwrap_or(&capability);
         return Err(format!("is too new for this device: it starts at capability {oldest}"));
     };
-    // Tegra's machine code runs on no other device.
-    let tegra =
-        [(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)].contains(&(closest.major(), closest.minor()));
-    if closest == capability || (closest.major() == capability.major() && !tegra) {
+    if closest == capability || (closest.major() == capability.major() && !is_tegra(closest)) {
         Ok(Output::Cubin(closest))
     } else if version <= driver {
         Ok(Output::Ptx(closest))
     } else {
         Err(format!("is too old for this device, and its PTX needs a driver for CUDA {version}"))
     }
+}
+
+/// Whether it is one of Tegra's architectures, whose machine code runs on no other device.
+pub(super) fn is_tegra(capability: Version) -> bool {
+    [(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)].contains(&(capability.major(), capability.minor()))
 }
 
 /// The NVRTCs that a search has come to so far.
@@ -131,7 +133,7 @@ pub(super) fn choose(target: Target) -> Result<(&'static Nvrtc, Output)> {
 }
 
 /// Each NVRTC of this machine with its headers, or how to get one.
-pub(crate) fn libraries() -> Vec<LibraryStatus> {
+pub(super) fn libraries() -> Vec<LibraryStatus> {
     let mut installed = installed();
     let mut all = Vec::new();
     for nvrtc in (0..).map_while(|index| installed.get(index)) {

@@ -5,19 +5,26 @@ mod choice;
 mod headers;
 mod image;
 mod library;
+mod link;
+#[cfg(test)]
+mod link_tests;
+mod prebuilt;
 mod signatures;
 mod sys;
 #[cfg(test)]
 mod tests;
 mod unit;
 
-pub(crate) use choice::libraries;
 pub(crate) use image::Variable;
+pub(crate) use link::{Object, link};
+pub(crate) use prebuilt::Prebuilt;
 use unit::Unit;
 
+use super::nvjitlink::{self, Linker};
+use super::nvvm::{self, Nvvm};
 use super::{Binary, Entry, cxx};
 use crate::error::{Result, bail};
-use crate::{Language, Source, Version};
+use crate::{Language, LibraryStatus, Source, Version};
 
 const ANY_DRIVER: Version = Version::new(u16::MAX, 0);
 
@@ -29,11 +36,19 @@ pub(crate) struct Target {
     pub driver: Version,
 }
 
+/// The compilers and the linker, for a driver of this version if there is one.
+pub(crate) fn libraries(driver: Option<Version>) -> Vec<LibraryStatus> {
+    let linker = nvjitlink::library_status(driver.unwrap_or(ANY_DRIVER));
+    [choice::libraries(), vec![linker, nvvm::library_status()]].concat()
+}
+
 /// As [`Adapter::accepts`](super::Adapter::accepts).
 pub(crate) fn accepts(language: Language, target: Target) -> Result<()> {
     match language {
         Language::Cuda | Language::Portable => choice::choose(target).map(drop),
-        Language::Ptx | Language::Cubin | Language::Fatbin => Ok(()),
+        Language::Ptx | Language::Cubin | Language::Fatbin | Language::Prebuilt => Ok(()),
+        Language::LtoIr => Linker::get(target.driver).map(drop),
+        Language::NvvmIr => Nvvm::get().map(drop),
         Language::OpenCl | Language::SpirV => {
             bail!(Unsupported, "CUDA devices do not run {language}")
         }
@@ -43,19 +58,31 @@ pub(crate) fn accepts(language: Language, target: Target) -> Result<()> {
 /// As [`Backend::compiler_identity`](super::Backend::compiler_identity).
 pub(crate) fn identity(language: Language, target: Target) -> Result<String> {
     accepts(language, target)?;
-    let Ok((nvrtc, output)) = choice::choose(target) else { return Ok(format!("{target:?}")) };
+    let mut others = format!("{target:?}");
+    if language == Language::NvvmIr {
+        others += &Nvvm::get()?.library.identity();
+    }
+    if matches!(language, Language::NvvmIr | Language::LtoIr) {
+        others.extend(Linker::get(target.driver).map(|linker| linker.library.identity()));
+    }
+    let Ok((nvrtc, output)) = choice::choose(target) else { return Ok(others) };
     let (version, file, toolkit) = (nvrtc.version, nvrtc.library.identity(), nvrtc.toolkit());
-    Ok(format!("NVRTC {version} {file} {toolkit:?} {output:?} {target:?}"))
+    Ok(format!("NVRTC {version} {file} {toolkit:?} {output:?} {others}"))
 }
 
-/// Compiles a source, or checks and lists a prebuilt one. The image goes to the driver as it is.
+/// Compiles a source, or checks and lists a binary. The image goes to the driver as it is.
 ///
 /// A fatbin whose kernels only the driver can list gives no entries.
 pub(crate) fn compile(source: &Source, target: Target) -> Result<Binary> {
     accepts(source.language, target)?;
     match source.language {
         Language::Cuda | Language::Portable => from_text(source, target),
-        _ => prebuilt(source, target).map_err(|error| error.about(&source.name)),
+        Language::LtoIr | Language::NvvmIr => match Object::compile(source, target)? {
+            object if object.language == Language::Ptx => object.into_unlinked(target),
+            object => link(&[&object], target, None),
+        },
+        Language::Prebuilt => Prebuilt::from_bytes(&source.code)?.binary(Some(target)).cloned(),
+        _ => from_image(source, target).map_err(|error| error.about(&source.name)),
     }
 }
 
@@ -65,8 +92,14 @@ pub(crate) fn entries(source: &Source) -> Result<Vec<Entry>> {
         let target = Target { capability: Version::new(major, minor), driver: ANY_DRIVER };
         compile(source, target).map(|binary| binary.entries)
     };
-    if source.language != Language::Fatbin {
-        return on(9, 0);
+    match source.language {
+        Language::Prebuilt => {
+            return Ok(Prebuilt::from_bytes(&source.code)?.binary(None)?.entries.clone());
+        }
+        Language::Fatbin => {}
+        // It can be linked for its own architecture and any later one.
+        Language::LtoIr => return on(9, 0).or_else(|error| on(12, 1).map_err(|_| error)),
+        _ => return on(9, 0),
     }
     // Its machine code may be for any generation.
     let mut generations = [9, 12, 11, 10, 8, 7, 6, 5].into_iter().map(|major| on(major, 9));
@@ -93,7 +126,8 @@ fn from_text(source: &Source, target: Target) -> Result<Binary> {
     Ok(Binary { image: output.image, entries, log, includes: unit.includes() })
 }
 
-fn prebuilt(source: &Source, target: Target) -> Result<Binary> {
+/// PTX, a cubin or a fatbin as the driver may be given it, and what it holds.
+fn checked_image(source: &Source, target: Target) -> Result<(Vec<u8>, Option<image::Contents>)> {
     let (language, found) = (source.language, image::format(&source.code));
     // The driver goes by the first bytes, so the safe `Source::ptx` must not let a binary through.
     match found {
@@ -108,6 +142,11 @@ fn prebuilt(source: &Source, target: Target) -> Result<Binary> {
         image.extend(b"\n\0");
     }
     let contents = image::read(&image, target.capability)?;
+    Ok((image, contents))
+}
+
+fn from_image(source: &Source, target: Target) -> Result<Binary> {
+    let (image, contents) = checked_image(source, target)?;
     let (entries, includes): (Vec<Entry>, _) = match (contents, &source.declarations) {
         (contents, None) => {
             let kernels = contents.iter().flat_map(|contents| &contents.kernels);

@@ -64,7 +64,7 @@ pub(super) fn of_compiled(
     Ok(entries)
 }
 
-/// The entries of a prebuilt image, typed where `unit` declares them.
+/// The entries of a binary, typed where `unit` declares them.
 pub(super) fn of_declared(unit: &Unit<'_>, kernels: &[Kernel]) -> Result<Vec<Entry>> {
     let declarations = unit.declarations();
     let mut wanted: Vec<_> = kernels.iter().zip(named(kernels, &declarations)).collect();
@@ -112,9 +112,15 @@ fn mentions(text: &str, kernel: &str) -> bool {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| Some(word) == name)
 }
 
+/// Whether an entry is of this kernel, and has a launch pass the bytes that it takes.
+pub(super) fn describes(entry: &Entry, kernel: &Kernel) -> bool {
+    entry.symbol == kernel.symbol && widths(&entry.signature) == kernel.widths
+}
+
 fn widths(signature: &Signature) -> Vec<usize> {
     let width = |parameter: &Parameter| match parameter.kind {
         ParameterKind::Value(layout) => layout.size,
+        ParameterKind::Untyped { size } => size,
         _ => size_of::<u64>(),
     };
     signature.parameters.iter().map(width).collect()

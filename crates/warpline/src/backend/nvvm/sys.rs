@@ -31,13 +31,6 @@ pub struct Functions {
         unsafe extern "C" fn(result: nvvmResult) -> *const ::std::os::raw::c_char,
         ::libloading::Error,
     >,
-    pub nvvmVersion: Result<
-        unsafe extern "C" fn(
-            major: *mut ::std::os::raw::c_int,
-            minor: *mut ::std::os::raw::c_int,
-        ) -> nvvmResult,
-        ::libloading::Error,
-    >,
     pub nvvmCreateProgram:
         Result<unsafe extern "C" fn(prog: *mut nvvmProgram) -> nvvmResult, ::libloading::Error>,
     pub nvvmDestroyProgram:
@@ -100,7 +93,6 @@ impl Functions {
     {
         let __library = library.into();
         let nvvmGetErrorString = unsafe { __library.get(b"nvvmGetErrorString\0") }.map(|sym| *sym);
-        let nvvmVersion = unsafe { __library.get(b"nvvmVersion\0") }.map(|sym| *sym);
         let nvvmCreateProgram = unsafe { __library.get(b"nvvmCreateProgram\0") }.map(|sym| *sym);
         let nvvmDestroyProgram = unsafe { __library.get(b"nvvmDestroyProgram\0") }.map(|sym| *sym);
         let nvvmAddModuleToProgram =
@@ -119,7 +111,6 @@ impl Functions {
         Ok(Functions {
             __library,
             nvvmGetErrorString,
-            nvvmVersion,
             nvvmCreateProgram,
             nvvmDestroyProgram,
             nvvmAddModuleToProgram,

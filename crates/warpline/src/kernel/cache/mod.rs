@@ -88,7 +88,10 @@ fn look_up(folder: &Folder, key: &blake3::Hash, source: &Source) -> Option<Binar
 
 /// Whether there is anything to save, and the key can see all that the compiler will read.
 fn is_cacheable(source: &Source, includes: &Includes) -> bool {
-    let ready = matches!(source.language, Language::Ptx | Language::Cubin | Language::Fatbin);
+    let ready = matches!(
+        source.language,
+        Language::Ptx | Language::Cubin | Language::Fatbin | Language::Prebuilt
+    );
     let names_a_file = |option: &String| {
         !option.starts_with("-D")
             && (option.contains("include")
@@ -113,6 +116,7 @@ fn key(identity: &str, source: &Source, includes: &Includes) -> blake3::Hash {
         options,
         instances,
         declarations,
+        path: _,
     } = source;
     let mut bytes = Vec::new();
     format!("{} {language} {identity}", env!("WARPLINE_FINGERPRINT")).encode(&mut bytes);

@@ -1,0 +1,139 @@
+//! Separate compilation. A linker knows no types, so each object brings those of its own kernels.
+
+use super::library::asks_for_lto;
+use super::unit::Unit;
+use super::{Target, accepts, checked_image, from_text, image, signatures};
+use crate::backend::nvjitlink::Linker;
+use crate::backend::nvvm::{self, Nvvm};
+use crate::backend::{Binary, Entry};
+use crate::error::{Result, bail, error};
+use crate::{Language, Source};
+
+/// One input of a linker.
+pub(crate) struct Object {
+    pub name: String,
+    /// PTX, a cubin, a fatbin or LTO-IR.
+    pub language: Language,
+    pub image: Vec<u8>,
+    pub log: String,
+    /// The kernels of CUDA C++.
+    entries: Vec<Entry>,
+    /// A source with declarations. They wait for the link, as LTO-IR does not show its kernels.
+    declared: Option<Source>,
+}
+
+/// What a linker gives: a cubin, and its warnings.
+type Linked = Result<(Vec<u8>, String)>;
+
+impl Object {
+    pub fn compile(source: &Source, target: Target) -> Result<Self> {
+        accepts(source.language, target)?;
+        let (mut entries, mut log) = (Vec::new(), String::new());
+        let (language, image) = match source.language {
+            Language::Cuda | Language::Portable => {
+                let mut relocatable = source.clone();
+                if !source.options.iter().any(|option| is_about_relocation(option)) {
+                    relocatable.options.push("--relocatable-device-code=true".to_owned());
+                }
+                // The kernels are read from ordinary code, also where LTO-IR is wanted.
+                let mut ordinary = relocatable.clone();
+                ordinary.options.retain(|option| !asks_for_lto(option));
+                let binary = from_text(&ordinary, target)?;
+                (entries, log) = (binary.entries, binary.log);
+                if ordinary.options == relocatable.options {
+                    (image::format(&binary.image), binary.image)
+                } else {
+                    let unit = Unit::new(&relocatable, &source.code, target)?;
+                    (Language::LtoIr, unit.compile()?.image)
+                }
+            }
+            Language::NvvmIr => {
+                let image;
+                (image, log) = Nvvm::get()?.compile(source, target)?;
+                let is_lto = source.options.iter().any(|option| option == nvvm::LTO);
+                (if is_lto { Language::LtoIr } else { Language::Ptx }, image)
+            }
+            Language::LtoIr => (Language::LtoIr, source.code.clone()),
+            Language::Prebuilt => bail!(
+                Unsupported,
+                "{}: prebuilt code is linked already; pass it to `Device::compile`",
+                source.name
+            ),
+            language => {
+                let (image, _) =
+                    checked_image(source, target).map_err(|e| e.about(&source.name))?;
+                (language, image)
+            }
+        };
+        let declared = source.declarations.is_some().then(|| {
+            // The options of NVVM IR are not NVRTC's.
+            let options =
+                if source.language == Language::NvvmIr { &[][..] } else { &source.options };
+            Source { code: Vec::new(), options: options.to_vec(), ..source.clone() }
+        });
+        Ok(Self { name: source.name.clone(), language, image, log, entries, declared })
+    }
+
+    /// The binary of an object that is PTX and calls no other.
+    pub(super) fn into_unlinked(self, target: Target) -> Result<Binary> {
+        describe(self.image.clone(), String::new(), &[&self], target)
+    }
+}
+
+pub(super) fn is_about_relocation(option: &str) -> bool {
+    let name = option.split('=').next().unwrap_or_default();
+    ["-rdc", "--relocatable-device-code", "-dc", "--device-c"].contains(&name)
+}
+
+/// Links with nvJitLink, or where that is missing with `fallback`, which takes no LTO-IR.
+pub(crate) fn link(
+    objects: &[&Object],
+    target: Target,
+    fallback: Option<&dyn Fn() -> Linked>,
+) -> Result<Binary> {
+    let has_lto = objects.iter().any(|object| object.language == Language::LtoIr);
+    let linked = match (Linker::get(target.driver), fallback) {
+        (Ok(linker), _) => linker.link(objects, target),
+        (Err(_), Some(fallback)) if !has_lto => fallback(),
+        (Err(missing), _) => return Err(missing),
+    };
+    let names: Vec<_> = objects.iter().map(|object| &*object.name).collect();
+    let (image, log) =
+        linked.map_err(|e| e.about(format_args!("cannot link {}", names.join(", "))))?;
+    describe(image, log, objects, target)
+}
+
+/// Gives each kernel of `image` the types that one of `objects` knows.
+fn describe(image: Vec<u8>, log: String, objects: &[&Object], target: Target) -> Result<Binary> {
+    let contents = image::read(&image, target.capability)?;
+    let kernels = contents.ok_or_else(|| error!(Compile, "the linker made no cubin"))?.kernels;
+    let (mut known, mut includes) = (Vec::new(), Some(Vec::new()));
+    for object in objects {
+        known.push(match &object.declared {
+            None => object.entries.clone(),
+            Some(source) => {
+                let text = source.declarations.as_deref().unwrap_or_default();
+                let unit = Unit::new(source, text.as_bytes(), target)?;
+                includes = includes.zip(unit.includes()).map(|(a, b)| [a, b].concat());
+                signatures::of_declared(&unit, &kernels).map_err(|e| e.about(&source.name))?
+            }
+        });
+    }
+    let mut entries = Vec::new();
+    for kernel in &kernels {
+        // A template's instance can have several names, in several objects.
+        let first = entries.len();
+        for entry in known.iter().flatten().filter(|entry| signatures::describes(entry, kernel)) {
+            let is_named = |other: &Entry| other.signature.name == entry.signature.name;
+            if *entry != signatures::untyped(kernel) && !entries[first..].iter().any(is_named) {
+                entries.push(entry.clone());
+            }
+        }
+        if entries.len() == first {
+            entries.push(signatures::untyped(kernel));
+        }
+    }
+    let logs = objects.iter().map(|object| &*object.log).chain([&*log]);
+    let log = logs.filter(|log| !log.is_empty()).collect::<Vec<_>>().join("\n");
+    Ok(Binary { image, entries, log, includes })
+}
