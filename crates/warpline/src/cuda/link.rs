@@ -30,7 +30,8 @@ impl Object {
     /// that is relocatable (`nvcc -rdc=true`). Objects are not cached on disk.
     ///
     /// With the option `-dlto`, or `-gen-lto` for NVVM IR, the object is LTO-IR: the linker can then
-    /// inline its functions into other such objects.
+    /// inline its functions into other such objects. NVVM IR must then list in `@llvm.used` whatever
+    /// the host or another object uses.
     ///
     /// # Errors
     /// If this is not a CUDA device or a compiler is missing, or with the compiler's log.

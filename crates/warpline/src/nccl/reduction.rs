@@ -36,17 +36,18 @@ impl Reduction {
 #[diagnostic::on_unimplemented(
     note = "NCCL reduces floats and integers of 8, 32 and 64 bits: `cast` a view of complex numbers or structs to one of those"
 )]
+#[allow(private_bounds)]
 pub trait Reducible: Element + Sealed {}
 
-pub trait Sealed {
+pub(super) trait Sealed {
     const LANE: Lane;
 }
 
 /// One number, as NCCL is told of it.
 #[derive(Clone, Copy)]
-pub struct Lane {
-    pub(super) data_type: DataType,
-    pub(super) bytes: usize,
+pub(super) struct Lane {
+    pub data_type: DataType,
+    pub bytes: usize,
 }
 
 macro_rules! numbers {

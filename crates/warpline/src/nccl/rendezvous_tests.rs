@@ -21,6 +21,12 @@ fn local(name: &str) -> Place {
     Place::Local(format!("warpline-test-{}-{name}", std::process::id()))
 }
 
+/// A free place of each kind.
+fn places(name: &str) -> [Place; 2] {
+    let (_listener, port) = reserve();
+    [local(name), port]
+}
+
 fn world(place: &Place, rank: usize, size: usize) -> World {
     let mut world = World::new(rank, size, "unused:1").unwrap();
     world.place = Ok(place.clone());
@@ -40,8 +46,9 @@ fn spawn<'s>(
 
 /// Connects as soon as rank 0 listens, and says `bytes`.
 fn say(place: &Place, bytes: &[u8]) -> Connection {
-    let attempts = std::iter::repeat_with(|| connect(place, LONG).inspect_err(|_| sleep(PAUSE)));
-    let mut socket = attempts.take(30_000).find_map(Result::ok).unwrap();
+    let attempts =
+        std::iter::repeat_with(|| connect(place, PATIENCE).inspect_err(|_| sleep(PAUSE)));
+    let mut socket = attempts.take(1000).find_map(Result::ok).unwrap();
     socket.write_all(bytes).unwrap();
     Connection::new(socket)
 }
@@ -59,7 +66,7 @@ fn assert_fails(result: Result<UniqueId>, part: &str) {
 
 #[test]
 fn every_rank_gets_the_id_whoever_comes_first_and_the_place_serves_again() {
-    for place in [local("again"), reserve().1] {
+    for place in places("again") {
         for order in [[0, 1, 2, 3], [3, 2, 1, 0]] {
             scope(|scope| {
                 let ranks = order.map(|rank| spawn(scope, world(&place, rank, 4), LONG));
@@ -71,7 +78,7 @@ fn every_rank_gets_the_id_whoever_comes_first_and_the_place_serves_again() {
 
 #[test]
 fn stray_and_stale_connections_do_not_keep_the_ranks_apart() {
-    for place in [local("stray"), reserve().1] {
+    for place in places("stray") {
         scope(|scope| {
             let first = spawn(scope, world(&place, 0, 3), LONG);
             let _silent: Vec<_> = (0..MAX_STRANGERS + 10).map(|_| say(&place, b"")).collect();

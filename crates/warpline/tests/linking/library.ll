@@ -24,6 +24,13 @@ define void @direct(i32* %in, i32* %out) {
   ret void
 }
 
+; Link-time optimisation keeps only these.
+@llvm.used = appending global [3 x i8*] [
+  i8* bitcast (i32 (i32)* @scale to i8*),
+  i8* bitcast (void (i32*, i32*)* @direct to i8*),
+  i8* addrspacecast (i8 addrspace(1)* bitcast (i32 addrspace(1)* @factor to i8 addrspace(1)*) to i8*)
+], section "llvm.metadata"
+
 !nvvm.annotations = !{!0}
 !nvvmir.version = !{!1}
 !0 = !{void (i32*, i32*)* @direct, !"kernel", i32 1}

@@ -64,9 +64,8 @@ fn check_each_call(ranks: &Communicator, stream: &Stream, share: usize) -> Resul
     assert_eq!(changed(stream, &blank, |to| ranks.broadcast(stream, source, to, root))?, sent);
     assert_eq!(changed(stream, &mine, |all| ranks.broadcast_in_place(stream, all, root))?, sent);
 
-    let gathered: Vec<_> = (0..len).map(|index| index / share).enumerate().collect();
     let all: Vec<_> = (0..size).map(|rank| given(rank, len)).collect();
-    let gathered: Vec<_> = gathered.into_iter().map(|(index, rank)| all[rank][index]).collect();
+    let gathered: Vec<_> = (0..len).map(|index| all[index / share][index]).collect();
     let part = from.slice(own.clone())?;
     assert_eq!(changed(stream, &blank, |to| ranks.all_gather(stream, part, to))?, gathered);
     assert_eq!(changed(stream, &mine, |all| ranks.all_gather_in_place(stream, all))?, gathered);
@@ -117,11 +116,11 @@ fn check_type<T: Reducible + PartialEq + std::fmt::Debug>(
 ) -> Result<()> {
     // These are small enough for 8 bits and have no sign.
     let mut values =
-        stream.upload(&[[1, 2, 3].map(|k| convert(k * (ranks.rank() as i32 + 1))); 3])?;
+        stream.upload(&[[1, 2, 3].map(|k| convert(k * (ranks.rank() as i32 + 1))); 2])?;
     ranks.all_reduce_in_place(stream, values.slice_mut(..1)?, Reduction::Product)?;
     ranks.all_reduce_in_place(stream, values.slice_mut(1..2)?, Reduction::Min)?;
     let expected = [[2, 8, 18], [1, 2, 3]].map(|lanes| lanes.map(&convert));
-    assert_eq!(stream.download(values.slice(..2)?)?, expected);
+    assert_eq!(stream.download(&values)?, expected);
     Ok(())
 }
 

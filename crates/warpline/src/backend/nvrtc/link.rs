@@ -1,12 +1,14 @@
 //! Separate compilation. A linker knows no types, so each object brings those of its own kernels.
 
+use std::collections::{BTreeSet, HashMap};
+
 use super::library::asks_for_lto;
 use super::unit::Unit;
 use super::{Target, accepts, checked_image, from_text, image, signatures};
 use crate::backend::nvjitlink::Linker;
 use crate::backend::nvvm::{self, Nvvm};
-use crate::backend::{Binary, Entry};
-use crate::error::{Result, bail, error};
+use crate::backend::{Binary, Entry, cxx};
+use crate::error::{Error, Result, bail, error};
 use crate::{Language, Source};
 
 /// One input of a linker.
@@ -18,6 +20,8 @@ pub(crate) struct Object {
     pub log: String,
     /// The kernels of CUDA C++.
     entries: Vec<Entry>,
+    /// The symbols that it defines, as far as its form shows them.
+    exports: BTreeSet<String>,
     /// A source with declarations. They wait for the link, as LTO-IR does not show its kernels.
     declared: Option<Source>,
 }
@@ -28,7 +32,7 @@ type Linked = Result<(Vec<u8>, String)>;
 impl Object {
     pub fn compile(source: &Source, target: Target) -> Result<Self> {
         accepts(source.language, target)?;
-        let (mut entries, mut log) = (Vec::new(), String::new());
+        let (mut entries, mut log, mut twin) = (Vec::new(), String::new(), Vec::new());
         let (language, image) = match source.language {
             Language::Cuda | Language::Portable => {
                 let mut relocatable = source.clone();
@@ -43,6 +47,7 @@ impl Object {
                 if ordinary.options == relocatable.options {
                     (image::format(&binary.image), binary.image)
                 } else {
+                    twin = binary.image;
                     let unit = Unit::new(&relocatable, &source.code, target)?;
                     (Language::LtoIr, unit.compile()?.image)
                 }
@@ -71,7 +76,10 @@ impl Object {
                 if source.language == Language::NvvmIr { &[][..] } else { &source.options };
             Source { code: Vec::new(), options: options.to_vec(), ..source.clone() }
         });
-        Ok(Self { name: source.name.clone(), language, image, log, entries, declared })
+        let shown = if language == Language::LtoIr { &twin } else { &image };
+        let contents = image::read(shown, target.capability).ok().flatten();
+        let exports = contents.unwrap_or_default().exports;
+        Ok(Self { name: source.name.clone(), language, image, log, entries, exports, declared })
     }
 
     /// The binary of an object that is PTX and calls no other.
@@ -91,16 +99,31 @@ pub(crate) fn link(
     target: Target,
     fallback: Option<&dyn Fn() -> Linked>,
 ) -> Result<Binary> {
+    let names: Vec<_> = objects.iter().map(|object| &*object.name).collect();
+    let about = |error: Error| error.about(format_args!("cannot link {}", names.join(", ")));
+    check_definitions(objects).map_err(about)?;
     let has_lto = objects.iter().any(|object| object.language == Language::LtoIr);
     let linked = match (Linker::get(target.driver), fallback) {
         (Ok(linker), _) => linker.link(objects, target),
         (Err(_), Some(fallback)) if !has_lto => fallback(),
         (Err(missing), _) => return Err(missing),
     };
-    let names: Vec<_> = objects.iter().map(|object| &*object.name).collect();
-    let (image, log) =
-        linked.map_err(|e| e.about(format_args!("cannot link {}", names.join(", "))))?;
+    let (image, log) = linked.map_err(about)?;
     describe(image, log, objects, target)
+}
+
+/// nvJitLink 13.0 only prints that a symbol is defined twice, and makes a damaged cubin.
+fn check_definitions(objects: &[&Object]) -> Result<()> {
+    let mut homes = HashMap::new();
+    for object in objects {
+        for symbol in &object.exports {
+            if let Some(first) = homes.insert(symbol, &object.name) {
+                let (name, second) = (cxx::source_name(symbol), &object.name);
+                bail!(Compile, "`{name}` is defined in {first}, and again in {second}");
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Gives each kernel of `image` the types that one of `objects` knows.

@@ -79,7 +79,7 @@ fn a_link_that_fails_names_the_objects_and_the_symbol() {
     if !has_linker_and_nvvm() {
         return;
     }
-    for option in ["-arch=sm_90", "-dlto"] {
+    for option in ["-arch=sm_90", "-arch=compute_80", "-dlto"] {
         let [caller, library] =
             [caller(), Source::cuda(LIBRARY)].map(|it| object(it.with_option(option)));
         assert_refused(
@@ -88,7 +88,7 @@ fn a_link_that_fails_names_the_objects_and_the_symbol() {
             &["cannot link caller.cu", "scale"],
         );
         let twice = link(&[&library, &library], HOPPER, None);
-        assert_refused(twice, ErrorKind::Compile, &["cannot link kernel.cu, kernel.cu"]);
+        assert_refused(twice, ErrorKind::Compile, &["`direct` is defined in kernel.cu, and again"]);
     }
     let nonsense = object(Source::ptx(".version 8.0\n.target sm_80\n.address_size 64\nnonsense;"));
     assert_refused(link(&[&nonsense], HOPPER, None), ErrorKind::Compile, &["line 4"]);
@@ -112,6 +112,8 @@ fn nvvm_ir_compiles_with_libdevice_and_its_faults_are_located() {
         let source = nvvm_ir(text).with_option(option).with_declarations(DIRECT);
         assert_eq!(printed(compile(&source, HOPPER)), ["direct(const int* in, int* out)"]);
     }
+    let objects = [nvvm_ir(text).with_option("-gen-lto"), caller()].map(object);
+    assert_eq!(printed(link(&[&objects[0], &objects[1]], HOPPER, None)).len(), 4);
     let future = Target { capability: Version::new(30, 0), driver: Version::new(30, 0) };
     assert_eq!(printed(compile(&nvvm_ir(text), future)).len(), 1);
 

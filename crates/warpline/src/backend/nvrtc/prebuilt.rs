@@ -139,7 +139,8 @@ impl Prebuilt {
             let oldest = architectures.iter().filter(|it| it.reach == Reach::Plain).min().copied();
             architectures.extend(oldest.map(|it| Architecture { is_machine_code: false, ..it }));
         }
-        architectures.sort_unstable();
+        // What was listed comes before what was added, and so is named in an error.
+        architectures.sort_unstable_by(|a, b| b.cmp(a));
         architectures.dedup();
 
         let includes = Includes::scan(source, &[]);

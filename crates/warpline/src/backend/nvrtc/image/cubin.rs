@@ -13,6 +13,7 @@ const SHT_SYMTAB: u64 = 2;
 const SHT_NOBITS: u64 = 8;
 /// What relocatable cubins use in place of `SHT_NOBITS`: global, local and shared memory.
 const SHT_CUDA_NOBITS: [u64; 4] = [0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
+const STB_GLOBAL: u64 = 1;
 const STT_OBJECT: u64 = 1;
 const STT_FUNC: u64 = 2;
 const STO_CUDA_ENTRY: u64 = 0x10;
@@ -56,6 +57,9 @@ pub(super) fn read(file: Bytes<'_>) -> Result<Contents> {
             (entry.number(4, 1)? & 15, entry.number(5, 1)?, entry.number(6, 2)?);
         if home == 0 {
             continue;
+        }
+        if entry.number(4, 1)? >> 4 == STB_GLOBAL {
+            contents.exports.insert(symbol.clone());
         }
         if kind == STT_FUNC && other & STO_CUDA_ENTRY != 0 {
             let Some(widths) =

@@ -9,6 +9,8 @@ mod ptx;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use crate::error::{Result, error};
 use crate::{Language, Version};
 
@@ -16,6 +18,8 @@ use crate::{Language, Version};
 pub(super) struct Contents {
     pub kernels: Vec<Kernel>,
     pub variables: Vec<Variable>,
+    /// The symbols that it defines for other objects, and that these may not define too.
+    pub exports: BTreeSet<String>,
 }
 
 #[derive(Debug, PartialEq)]

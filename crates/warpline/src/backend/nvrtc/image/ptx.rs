@@ -10,18 +10,27 @@ pub(super) fn read(text: &str) -> Result<Contents> {
     if tokens.next() != Some(".version") {
         bail!(InvalidInput, "this is not PTX, which starts with `.version`");
     }
-    let (mut contents, mut depth) = (Contents::default(), 0i64);
+    let (mut contents, mut depth, mut visible) = (Contents::default(), 0i64, false);
     while let Some(token) = tokens.next() {
+        let mut named = None;
         match token {
             "{" | "(" => depth += 1,
             "}" | ")" => depth -= 1,
             _ if depth != 0 => {}
-            ".entry" => contents.kernels.extend(kernel(&mut tokens)?),
+            ".visible" => visible = true,
+            ".entry" => {
+                named = tokens.peek().copied();
+                contents.kernels.extend(kernel(&mut tokens)?);
+            }
             ".global" | ".const" => {
-                let symbol = tokens.find(|token| is_name(token)).unwrap_or_default().to_owned();
+                named = tokens.find(|token| is_name(token));
+                let symbol = named.unwrap_or_default().to_owned();
                 contents.variables.push(Variable { symbol, constant: token == ".const" });
             }
-            _ => {}
+            _ => named = is_name(token).then_some(token),
+        }
+        if let Some(name) = named.filter(|_| std::mem::take(&mut visible)) {
+            contents.exports.insert(name.to_owned());
         }
     }
     if depth != 0 {
