@@ -76,10 +76,9 @@ fn nvvm_ir_runs_alone_and_linked() {
 fn from_nvcc(device: &Device, form: &str) -> Option<Source> {
     let (folder, version) = (tempfile::tempdir().unwrap(), device.summary().version);
     std::fs::write(folder.path().join("library.cu"), LIBRARY).unwrap();
-    let kind = if form == "ltoir" { "lto" } else { "sm" };
     let mut nvcc = Command::new("nvcc");
-    nvcc.arg(format!("-arch={kind}_{}{}", version.major(), version.minor()))
-        .arg(format!("-{form}"));
+    nvcc.arg(format!("-arch=sm_{}{}", version.major(), version.minor()));
+    nvcc.arg(format!("-{form}")).args((form == "ltoir").then_some("-dlto"));
     let status = nvcc.args(["-rdc=true", "-o", "out", "library.cu"]).current_dir(&folder).status();
     assert!(status.inspect_err(|_| skip("needs nvcc")).ok()?.success());
     let bytes = std::fs::read(folder.path().join("out")).unwrap();
