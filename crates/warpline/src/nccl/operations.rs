@@ -2,10 +2,10 @@
 
 use super::call::{BYTES, Call, Kind, Memory, submit_all};
 use super::{Communicator, Group, Reducible, Reduction};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::{DeviceSlice, DeviceSliceMut, Element, Operand, Stream};
 
-/// After the operands, which are `from` and `to` or one that is named, come the other parameters.
+/// A call has one or two operands, then a semicolon, then its other parameters.
 macro_rules! operations {
     ($(
         $(#[$doc:meta])*
@@ -44,7 +44,7 @@ macro_rules! operations {
                 $($operand: impl $access<Element = T> + Operand + 'a,)+
                 $($parameter: $type,)*
             ) -> Result<()> {
-                let memory = memory!($($operand.into_use().span),+);
+                let memory = memory!($(lent!($access $operand)),+);
                 Call::new::<T>(&communicator.0, stream, $kind, $lane, memory)
                     .and_then(|call| self.push(call))
                     .map_err(|error| error.about(stringify!($name)))
@@ -59,6 +59,20 @@ macro_rules! span {
     };
     (DeviceSliceMut $operand:ident) => {
         $operand.as_view_mut().into_span()
+    };
+}
+
+/// As `span`, for as long as the operand borrows.
+macro_rules! lent {
+    (DeviceSlice $operand:ident) => {
+        $operand.into_use().span
+    };
+    (DeviceSliceMut $operand:ident) => {
+        match $operand.into_use() {
+            used if used.writes => used.span,
+            // A user's type can make a shared reference to itself a `DeviceSliceMut`.
+            _ => bail!(InvalidArgument, "a group writes only memory that is borrowed mutably"),
+        }
     };
 }
 
