@@ -95,7 +95,7 @@ fn max<T: Float>(
     y.expect_shape("y", &pooling.y_shape)?;
     let x = x.read(stream.device())?;
     // SAFETY: the kernel takes the input and the output, whose shapes are checked.
-    y.overwrite(stream, |y| unsafe { pooling.launch::<T>("max_pool", y.len(), (x, y)) })
+    y.overwrite(stream, |y| unsafe { pooling.launch::<T>("max_pool", Writes::Windows, (x, y)) })
 }
 
 fn max_backward<T: Float>(
@@ -112,9 +112,9 @@ fn max_backward<T: Float>(
     dx.overwrite(stream, |dx| {
         let mut winners = stream.alloc::<i32>(dy.len())?;
         // SAFETY: the kernel takes the input, and a winner for each output.
-        unsafe { pooling.launch::<T>("find_winners", dy.len(), (x, &mut winners)) }?;
+        unsafe { pooling.launch::<T>("find_winners", Writes::Windows, (x, &mut winners)) }?;
         // SAFETY: the shapes are checked, and winners are only compared.
-        unsafe { pooling.launch::<T>("pool_backward", dx.len(), (dy, &winners, dx, 0)) }
+        unsafe { pooling.launch::<T>("pool_backward", Writes::Pixels, (dy, &winners, dx, 0)) }
     })
 }
 
@@ -132,7 +132,7 @@ fn average<T: Float>(
             return pooling.average_whole_images(x, y);
         }
         // SAFETY: the kernel takes the input and the output, whose shapes are checked.
-        unsafe { pooling.launch::<T>("avg_pool", y.len(), (x, y, count_padding)) }
+        unsafe { pooling.launch::<T>("avg_pool", Writes::Windows, (x, y, count_padding)) }
     })
 }
 
@@ -148,8 +148,16 @@ fn average_backward<T: Float>(
     dx.overwrite(stream, |dx| {
         let winners = None::<DeviceView<'_, i32>>;
         // SAFETY: the kernel takes the two gradients, whose shapes are checked.
-        unsafe { pooling.launch::<T>("pool_backward", dx.len(), (dy, winners, dx, count_padding)) }
+        unsafe {
+            pooling.launch::<T>("pool_backward", Writes::Pixels, (dy, winners, dx, count_padding))
+        }
     })
+}
+
+/// What a kernel's output has an element for, in each channel.
+enum Writes {
+    Windows,
+    Pixels,
 }
 
 /// Settings that suit an input's shape.
@@ -167,29 +175,36 @@ impl<'a> Pooling<'a> {
         Ok(Self { stream, options, image, y_shape })
     }
 
-    /// Runs a kernel that writes `len` elements.
-    ///
     /// # Safety
     /// `leading` are the kernel's arguments before `len`, with the shapes of this pooling.
     unsafe fn launch<T: Float>(
         &self,
         name: &'static str,
-        len: usize,
+        writes: Writes,
         leading: impl KernelParameters,
     ) -> Result<()> {
         let Pool2d { window, stride, padding, layout, .. } = *self.options;
         let device = self.stream.device();
         let kernel = KERNELS.kernel::<T>(device, name)?;
-        let [_, channels, result @ ..] = layout.split(self.y_shape);
+        let [batch, channels, result @ ..] = layout.split(self.y_shape);
+        let [height, width] = match writes {
+            Writes::Windows => result,
+            Writes::Pixels => self.image,
+        };
+        let len = batch * channels * height * width;
         let inner = if layout == Layout::ChannelsLast { channels } else { 1 };
         // The kernel is quick when a thread has its `LANES`, and right with any factor of `inner`.
         let lanes = if device.id() == DeviceId::Cpu { 64 } else { 16 } / size_of::<T>();
         let own = if inner % lanes == 0 { lanes } else { 1 };
         let pair = |[height, width]: [usize; 2]| [width as i32, height as i32];
         let sides = (pair(self.image), pair(window), pair(result), pair(stride), pair(padding));
+        let [by_inner, by_width, by_height] =
+            [inner, width, height].map(|size| u64::MAX / size.max(1) as u64);
+        let inverses =
+            (by_inner, by_width, by_height, pair(stride).map(|step| u32::MAX / step as u32));
         let grid = thread_each(&kernel, len / own);
         // SAFETY: a thread writes its own elements below `len`, and reads only within the images.
-        unsafe { self.stream.launch(&kernel, grid, (leading, len, own, inner, sides)) }
+        unsafe { self.stream.launch(&kernel, grid, (leading, len, own, inner, sides, inverses)) }
     }
 
     /// Many threads share each image, where the kernel for windows would give it to one.

@@ -15,8 +15,13 @@ typedef struct __align__(LANES_ALIGNMENT) {
     real at[LANES];
 } Lanes;
 
-#define SIZES size_t inner, int2 image, int2 window, int2 result, int2 stride, int2 padding
-#define PASS_SIZES inner, image, window, result, stride, padding
+// The inverses are of `inner`, of the width and height of what the kernel writes, and of the stride.
+#define SIZES                                                                                 \
+    size_t inner, int2 image, int2 window, int2 result, int2 stride, int2 padding,            \
+        uint64_t inner_inverse, uint64_t width_inverse, uint64_t height_inverse, uint2 stride_inverse
+#define PASS_SIZES                                                                                \
+    inner, image, window, result, stride, padding, inner_inverse, width_inverse, height_inverse, \
+        stride_inverse
 #define EACH_LANE _Pragma("unroll") for (int lane = 0; lane < LANES; lane++) if (lane < lanes)
 
 // Runs `work` on the thread's `own` elements of the output, which has `len`.
@@ -44,10 +49,23 @@ typedef struct {
     int row, column;
 } Place;
 
-__device__ __forceinline__ Place place_of(size_t index, size_t inner, int2 sides) {
-    size_t pixel = index / inner, line = pixel / sides.x;
+// Dividing would take longer than the memory does. An inverse is the type's largest value over the
+// divisor, which leaves the quotient of a number without its top bit at most 1 short.
+__device__ __forceinline__ size_t divide(size_t number, size_t divisor, uint64_t inverse) {
+    size_t quotient = __umul64hi(number, inverse);
+    return quotient + (number - quotient * divisor >= divisor);
+}
+
+__device__ __forceinline__ int divide_int(int number, int divisor, uint32_t inverse) {
+    int quotient = __umulhi(number, inverse);
+    return quotient + (number - quotient * divisor >= divisor);
+}
+
+__device__ __forceinline__ Place place_of(size_t index, int2 sides, SIZES) {
+    size_t pixel = inner == 1 ? index : divide(index, inner, inner_inverse);
+    size_t line = divide(pixel, sides.x, width_inverse);
     Place place;
-    place.plane = line / sides.y;
+    place.plane = divide(line, sides.y, height_inverse);
     place.channel = index - pixel * inner;
     place.row = (int)(line - place.plane * sides.y);
     place.column = (int)(pixel - line * sides.x);
@@ -75,7 +93,7 @@ __device__ __forceinline__ real divisor_of(Box box, int2 window, bool count_padd
 __device__ __forceinline__ void find_max(size_t index, int lanes, __global const real* x,
                                          __global real* y, __global int* winners, bool ranks,
                                          SIZES) {
-    Place place = place_of(index, inner, result);
+    Place place = place_of(index, result, PASS_SIZES);
     Box box = box_of(place.row, place.column, PASS_SIZES);
     Lanes best = {{0}};
     int winner[LANES] = {0}, rank = 0;
@@ -110,7 +128,7 @@ __global__ void find_winners(__global const real* x, __global int* winners, size
 
 __device__ __forceinline__ void average(size_t index, int lanes, __global const real* x,
                                         __global real* y, bool count_padding, SIZES) {
-    Place place = place_of(index, inner, result);
+    Place place = place_of(index, result, PASS_SIZES);
     Box box = box_of(place.row, place.column, PASS_SIZES);
     Lanes sum = {{0}};
     for (int row = box.top; row < box.bottom; row++) {
@@ -132,19 +150,20 @@ __global__ void avg_pool(__global const real* x, __global real* y, int count_pad
 
 // The first window along an axis that holds the pixel `at`, and the one after the last.
 __device__ __forceinline__ int2 windows_over(int at, int window, int result, int stride,
-                                             int padding) {
+                                             uint32_t inverse, int padding) {
     int padded = at + padding;
-    return make_int2(padded < window ? 0 : (padded - window) / stride + 1,
-                     min(padded / stride + 1, result));
+    return make_int2(padded < window ? 0 : divide_int(padded - window, stride, inverse) + 1,
+                     min(divide_int(padded, stride, inverse) + 1, result));
 }
 
 // Each pixel gathers from the windows that hold it, so no two threads add to one place.
 __device__ __forceinline__ void gather(size_t index, int lanes, __global const real* dy,
                                        __global const int* winners, __global real* dx,
                                        bool count_padding, SIZES) {
-    Place place = place_of(index, inner, image);
-    int2 rows = windows_over(place.row, window.y, result.y, stride.y, padding.y);
-    int2 columns = windows_over(place.column, window.x, result.x, stride.x, padding.x);
+    Place place = place_of(index, image, PASS_SIZES);
+    int2 rows = windows_over(place.row, window.y, result.y, stride.y, stride_inverse.y, padding.y);
+    int2 columns =
+        windows_over(place.column, window.x, result.x, stride.x, stride_inverse.x, padding.x);
     Lanes sum = {{0}};
     for (int row = rows.x; row < rows.y; row++) {
         size_t at = ((place.plane * result.y + row) * result.x + columns.x) * inner + place.channel;
@@ -155,8 +174,8 @@ __device__ __forceinline__ void gather(size_t index, int lanes, __global const r
                 int rank = (place.row - box.top) * (box.right - box.left) + (place.column - box.left);
                 EACH_LANE sum.at[lane] += winners[at + lane] == rank ? values.at[lane] : 0;
             } else {
-                real divisor = divisor_of(box, window, count_padding);
-                EACH_LANE sum.at[lane] += values.at[lane] / divisor;
+                real share = 1 / divisor_of(box, window, count_padding);
+                EACH_LANE sum.at[lane] += values.at[lane] * share;
             }
         }
     }
