@@ -6,6 +6,7 @@
 mod bench;
 mod blas;
 mod fused;
+mod layers;
 mod peer;
 mod resnet;
 
@@ -37,6 +38,7 @@ macro_rules! groups {
 groups! {
     fused,
     blas,
+    layers,
     resnet,
 }
 
