@@ -175,7 +175,6 @@ impl<'a> Search<'a> {
     }
 
     /// What `open` makes of the first copy that it takes. A miss gives its reason for the others.
-    #[cfg(feature = "nccl")]
     pub fn first_usable<T>(mut self, open: impl Fn(Found) -> Result<T>) -> Result<T> {
         while let Some(found) = self.next() {
             match open(found) {
