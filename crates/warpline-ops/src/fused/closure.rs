@@ -8,7 +8,7 @@ use crate::TensorView;
 use crate::error::bail;
 
 /// An input, whatever its type.
-pub trait Source {
+pub(crate) trait AnyInput {
     /// `None` for the index.
     fn shape(&self) -> Option<&[usize]>;
 
@@ -24,7 +24,7 @@ pub trait Source {
     }
 }
 
-impl<T: Element> Source for TensorView<'_, T> {
+impl<T: Element> AnyInput for TensorView<'_, T> {
     fn shape(&self) -> Option<&[usize]> {
         Some(self.shape())
     }
@@ -36,13 +36,13 @@ impl<T: Element> Source for TensorView<'_, T> {
 }
 
 /// The program's leaves match the inputs, one each and in order.
-pub struct Closure<'a> {
+pub(crate) struct Closure<'a> {
     record: &'a Record,
-    inputs: &'a [&'a dyn Source],
+    inputs: &'a [&'a dyn AnyInput],
 }
 
 impl<'a> Closure<'a> {
-    pub(super) fn new(record: &'a Record, inputs: &'a [&'a dyn Source]) -> Result<Self> {
+    pub(super) fn new(record: &'a Record, inputs: &'a [&'a dyn AnyInput]) -> Result<Self> {
         if record.program.nodes.len() > MAX_NODES {
             bail!(Unsupported, "the closure has more than {MAX_NODES} operations and constants");
         }

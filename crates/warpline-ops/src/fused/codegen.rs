@@ -97,7 +97,7 @@ impl Program {
         let mut constants = 0;
         for (id, node) in self.nodes.iter().enumerate() {
             let (of, name) = (node.result.name(), format!("p{id}"));
-            let input = (format!("__global const {of}* __restrict__"), name.clone());
+            let input = (format!("__global const {of}* unaliased"), name.clone());
             let operands: Vec<String> = node.operands().iter().map(|id| format!("v{id}")).collect();
             let operands = operands.join(", ");
             let mut element_of = |array: &str| {
@@ -115,7 +115,7 @@ impl Program {
                     format!("*{name}")
                 }
                 Operation::Previous => {
-                    last = Some((format!("__global {of}* __restrict__"), "out".to_owned()));
+                    last = Some((format!("__global {of}* unaliased"), "out".to_owned()));
                     element_of("out")
                 }
                 Operation::Index => "index".to_owned(),
@@ -135,7 +135,7 @@ impl Program {
             body += &format!("    const {of} v{id} = {value};\n");
         }
         if in_buffer {
-            parameters.push(("__global const u64* __restrict__".into(), "constants".into()));
+            parameters.push(("__global const u64* unaliased".into(), "constants".into()));
         }
         let in_place = u8::from(last.is_some());
         parameters.extend(last);
@@ -148,7 +148,8 @@ impl Program {
              #define VALUE_IS_FLOAT {is_float}\n\
              #define IN_PLACE {in_place}\n\
              #define LANES {lanes}\n\
-             #define PARAMETERS{declared}\n\
+             #define PARAMETERS_WITH(unaliased){declared}\n\
+             #define PARAMETERS PARAMETERS_WITH()\n\
              #define ARGUMENTS{named}\n\
              #define EACH_ARRAY(each){arrays}\n\
              FUNCTION value_t evaluate(PARAMETERS {elements}u64 index) {{\n\

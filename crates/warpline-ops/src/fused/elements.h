@@ -1,10 +1,13 @@
 // Reads a closure's values, one at a time or in packs of LANES that each take one load an input.
 //
-// The generated closure.h gives value_t, LANES, `evaluate`, the kernel's first PARAMETERS, their
+// The generated closure.h gives value_t, LANES, `evaluate`, the PARAMETERS that it needs, their
 // names as ARGUMENTS, and EACH_ARRAY for those that have an element at each index.
 #pragma once
 
 #include "closure.h"
+
+// Only a kernel's own pointers are marked, since Oclgrind fails on inlined functions that are.
+#define KERNEL_PARAMETERS PARAMETERS_WITH(__restrict__)
 
 #define DECLARE_PACK(T, name) typedef PACK(T, LANES) name##_pack;
 #define MISALIGNMENT(T, name) | (size_t)(name + i) % sizeof(name##_pack)

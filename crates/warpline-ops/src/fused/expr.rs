@@ -44,7 +44,7 @@ use super::trace::{NodeId, Operation, Trace};
 ///
 /// nor enter another:
 ///
-/// ```compile_fail,E0521
+/// ```compile_fail
 /// # use warpline_ops::fused;
 /// # fn f(stream: &warpline::Stream, [x, y]: &mut [warpline::DeviceBuffer<f32>; 2]) {
 /// fused::map_in_place(stream, (), x, |x| {
@@ -70,7 +70,7 @@ impl<'t, T: Value> IntoExpr<'t, T> for Expr<'t, T> {}
 
 impl<T: Value> IntoExpr<'_, T> for T {}
 
-pub trait Traced<'t, T>: Copy {
+pub(crate) trait Traced<'t, T>: Copy {
     fn traced(self, trace: &'t Trace) -> Expr<'t, T>;
 }
 

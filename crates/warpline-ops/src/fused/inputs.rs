@@ -5,7 +5,7 @@
 
 use warpline::{Arguments, Device, Result};
 
-use super::closure::{Closure, Source};
+use super::closure::{AnyInput, Closure};
 use super::trace::{Operation, Trace};
 use super::{Expr, Number};
 use crate::{Tensor, TensorView};
@@ -28,7 +28,7 @@ pub struct Index;
 ///
 /// The tensors of one call have one shape, except that one of the shape `[]`, such as a
 /// [`DeviceBox`](warpline::DeviceBox), gives its value to every element.
-pub trait Input: AsSource {
+pub trait Input: Erase {
     /// The closure gets an [`Expr`] of this type.
     type Element: Number;
 }
@@ -45,19 +45,19 @@ impl<I: Call<F, T, ()>, F, T> Inputs<F, T> for I {}
 
 impl<I: Call<F, T, InPlace>, F, T> InPlaceInputs<F, T> for I {}
 
-pub struct InPlace;
+pub(crate) struct InPlace;
 
-pub trait AsSource {
+pub(crate) trait Erase {
     /// It is called once, so that the shape that is checked is that of the memory that is passed.
-    fn as_source(&self) -> impl Source;
+    fn erased(&self) -> impl AnyInput;
 }
 
 impl<X: Tensor<Element: Number>> Input for X {
     type Element = X::Element;
 }
 
-impl<X: Tensor> AsSource for X {
-    fn as_source(&self) -> impl Source {
+impl<X: Tensor> Erase for X {
+    fn erased(&self) -> impl AnyInput {
         self.as_tensor()
     }
 }
@@ -66,13 +66,13 @@ impl Input for Index {
     type Element = u64;
 }
 
-impl AsSource for Index {
-    fn as_source(&self) -> impl Source {
+impl Erase for Index {
+    fn erased(&self) -> impl AnyInput {
         Self
     }
 }
 
-impl Source for Index {
+impl AnyInput for Index {
     fn shape(&self) -> Option<&[usize]> {
         None
     }
@@ -82,7 +82,7 @@ impl Source for Index {
     }
 }
 
-pub trait Call<F, T, Mode> {
+pub(crate) trait Call<F, T, Mode> {
     /// Traces the closure, and lends the outcome to `then`.
     fn call(self, closure: F, then: impl FnOnce(&Closure<'_>) -> Result<()>) -> Result<()>;
 }
@@ -97,7 +97,7 @@ macro_rules! calls {
         {
             fn call(self, closure: F, then: impl FnOnce(&Closure<'_>) -> Result<()>) -> Result<()> {
                 let ($pattern, trace) = (self, Trace::default());
-                $(let $name = $name.as_source();)*
+                $(let $name = $name.erased();)*
                 let result = closure(
                     $(Expr::new(&trace, $name.operation(), &[]),)*
                     $(Expr::<$previous>::new(&trace, Operation::Previous, &[]))?

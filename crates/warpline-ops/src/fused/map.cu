@@ -9,7 +9,7 @@
 
 #if SERIAL
 
-__global__ void map(PARAMETERS OUTPUT size_t len) {
+__global__ void map(KERNEL_PARAMETERS OUTPUT size_t len) {
     const size_t start = THREAD_INDEX * RUN, end = len - start < RUN ? len : start + RUN;
     for (size_t i = start; i < end; i++) out[i] = value_at(ARGUMENTS i);
 }
@@ -17,7 +17,7 @@ __global__ void map(PARAMETERS OUTPUT size_t len) {
 #else
 
 // A block takes LANES elements for each thread.
-__global__ void map(PARAMETERS OUTPUT size_t len) {
+__global__ void map(KERNEL_PARAMETERS OUTPUT size_t len) {
     const size_t tile = blockDim.x * LANES, start = blockIdx.x * tile;
     if (start + tile <= len && starts_pack(ARGUMENTS 0) && is_aligned(out)) {
         const size_t i = start + threadIdx.x * LANES;

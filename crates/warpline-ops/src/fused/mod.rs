@@ -16,6 +16,7 @@
 //! assert_eq!(stream.download_value(&total)?, 3.5);
 //! # Ok::<(), warpline::Error>(())
 //! ```
+#![allow(private_bounds)] // Keeps the helpers' names out of users' generic code.
 
 mod closure;
 mod codegen;

@@ -9,7 +9,7 @@ pub trait Number: Element + Value {}
 pub trait Integer: Number + Bits {}
 
 /// A number or `bool`.
-pub trait Value: Copy + 'static {
+pub(crate) trait Value: Copy + 'static {
     const TYPE: Type;
 
     /// How a kernel receives it: an integer converted, and a float as its bits.
@@ -17,10 +17,10 @@ pub trait Value: Copy + 'static {
 }
 
 /// An integer or `bool`.
-pub trait Bits: Value {}
+pub(crate) trait Bits: Value {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Type {
+pub(crate) enum Type {
     Bool,
     I8,
     I16,
@@ -78,7 +78,7 @@ values!([Number], |float| float.to_bits().into(), f32: Type::F32);
 values!([Number], f64::to_bits, f64: Type::F64);
 values! {
     [Number, Integer, Bits],
-    |integer| integer as u64,
+    |integer| integer as i128 as u64,
     i8: Type::I8,
     i16: Type::I16,
     i32: Type::I32,

@@ -7,7 +7,7 @@
 // Sums start afresh after this many values, so that rounding errors stay small.
 #define STRETCH 64
 
-__global__ void prefix_sum(PARAMETERS __global value_t* __restrict__ out,
+__global__ void prefix_sum(KERNEL_PARAMETERS __global value_t* __restrict__ out,
                            __global const value_t* offsets, size_t len, bool exclusive) {
     const size_t start = THREAD_INDEX * RUN, end = len - start < RUN ? len : start + RUN;
     const value_t offset = offsets ? offsets[THREAD_INDEX] : 0;
@@ -28,7 +28,7 @@ __global__ void prefix_sum(PARAMETERS __global value_t* __restrict__ out,
 #else
 
 // A thread takes PACKS packs in a row.
-__global__ void prefix_sum(PARAMETERS __global value_t* __restrict__ out,
+__global__ void prefix_sum(KERNEL_PARAMETERS __global value_t* __restrict__ out,
                            __global const value_t* offsets, size_t len, bool exclusive) {
     __shared__ value_t totals[BLOCK];
     const unsigned self = threadIdx.x;

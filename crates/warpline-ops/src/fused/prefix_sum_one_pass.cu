@@ -61,7 +61,7 @@ FUNCTION value_t look_back(volatile u64* tree, unsigned tile, value_t total) {
 
 // `state` is zeros: a count of the blocks that have started, and then the tree, leaves first.
 __global__ void __launch_bounds__(BLOCK, 2)
-    prefix_sum_one_pass(PARAMETERS value_t* __restrict__ out, u64* state, size_t len,
+    prefix_sum_one_pass(KERNEL_PARAMETERS value_t* __restrict__ out, u64* state, size_t len,
                         bool exclusive) {
     __shared__ unsigned tile;
     __shared__ value_t warp_totals[WARPS], level_sums[LEVELS];

@@ -113,7 +113,7 @@ FUNCTION State reduce_share(PARAMETERS size_t start, u32 len, u32 member, u32 te
 // A team of 2^team_bits threads takes each of the `count` segments, of which a row has `per_row`.
 // Either output may be null. If the values are the results of an earlier pass, `origins` has the
 // column that each came from.
-__global__ void reduce(PARAMETERS __global value_t* values, __global u64* places,
+__global__ void reduce(KERNEL_PARAMETERS __global value_t* values, __global u64* places,
                        __global const u64* origins, size_t columns, size_t count, size_t per_row,
                        u32 span, u32 team_bits) {
     const size_t segment = THREAD_INDEX >> team_bits;

@@ -15,7 +15,7 @@ pub(super) const MAX_NODES: usize = 1 << 14;
 pub(super) type NodeId = u16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operation {
+pub(crate) enum Operation {
     /// An element of the next input.
     Element,
     /// The only element of the next input.
@@ -74,7 +74,7 @@ pub(super) struct Record {
 
 /// What the expressions of one call write to.
 #[derive(Default)]
-pub struct Trace(pub(super) RefCell<Record>);
+pub(crate) struct Trace(pub(super) RefCell<Record>);
 
 impl Trace {
     /// Adds a node. Past the limit it only notes that by one node too many, and the call fails.

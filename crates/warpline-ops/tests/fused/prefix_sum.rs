@@ -54,7 +54,7 @@ fn long_prefix_sums_of_each_width_are_exact() {
 fn of_floats<T: Number>(stream: &Stream) -> Result<()> {
     let case = &cases(FIXTURES, "prefix")[0];
     let mut out = case.output::<T>("y");
-    fused::prefix_sum(stream, &case.input::<T>("x"), &mut out, |x| x)?;
+    fused::prefix_sum(stream, case.input::<T>("x"), &mut out, |x| x)?;
     case.check("y", &out);
 
     // Equal values make the rounding errors add up.

@@ -18,7 +18,7 @@ def torch_map(n: int) -> Work:
 def cupy_map(n: int) -> Work:
     cp = cupy()
     x, y = cp.asarray(random(n)), cp.asarray(random(n))
-    fused = cp.fuse(lambda x, y: cp.tanh(2 * x + y) * x)
+    fused = cp.fuse(kernel_name="gated")(lambda x, y: cp.tanh(2 * x + y) * x)
     return lambda: fused(x, y)
 
 

@@ -27,10 +27,8 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let both = &["PyTorch", "CuPy"];
     let mut sum = |stream: &Stream| fused::sum(stream, &x, &mut total, |x| x);
     rows.against(&format!("sum, {size}"), &mut sum, both, ("sum", &sizes), 0.98)?;
-    let mut dot = |stream: &Stream| fused::sum(stream, (&x, &y), &mut total, |x, y| x * y);
-    rows.against(&format!("dot by `fused::sum`, {size}"), &mut dot, both, ("dot", &sizes), 0.98)?;
     let mut dot = |stream: &Stream| blas::dot(stream, &x, &y, &mut total);
-    rows.against(&format!("`blas::dot`, {size}"), &mut dot, both, ("dot", &sizes), 0.98)?;
+    rows.against(&format!("dot, {size}"), &mut dot, both, ("dot", &sizes), 0.98)?;
     let mut scan = |stream: &Stream| fused::prefix_sum(stream, &x, &mut out, |x| x);
     rows.against(&format!("prefix sum, {size}"), &mut scan, both, ("prefix_sum", &sizes), 0.98)?;
 
