@@ -51,7 +51,7 @@ fn is_acceptable(engine: &Engine, problem: &Problem) -> bool {
 
 fn engines(stream: &Stream, problem: &Problem, fused: bool) -> Result<Vec<Engine>> {
     let g = &problem.geometry;
-    let mut graph = GraphBuilder::new(cudnn::open()?, problem.double);
+    let mut graph = GraphBuilder::new(cudnn::for_device(stream.device())?, problem.double);
     let [x, weight, y] = g.sizes().map(|sizes| strided(g.layout, sizes));
     let bias = strided(g.layout, [1, g.outputs, 1, 1]);
 

@@ -12,7 +12,7 @@ use warpline::{Device, DeviceBuffer, DeviceView, DeviceViewMut, ErrorKind, Resul
 
 use super::{Call, Conv2d, Geometry};
 use crate::cache::{Cache, Target};
-use crate::nn::Activation;
+use crate::nn::{Activation, Layout};
 use crate::vendor::cudnn::{ALIGNMENT, Pass, Plan, is_refusal};
 use crate::{Float, Precision};
 
@@ -27,6 +27,18 @@ struct Problem {
     bias: bool,
     residual: bool,
     activation: Option<Activation>,
+}
+
+impl Problem {
+    fn has_at_most(&self, products: usize) -> bool {
+        let g = &self.geometry;
+        g.pixels() * g.outputs <= products / g.terms()
+    }
+
+    /// Whether cuDNN's tiles would leave much of a device with these multiprocessors idle.
+    fn is_small(&self, units: usize) -> bool {
+        self.has_at_most(1 << 27) && self.geometry.pixels() * self.geometry.outputs <= 2048 * units
+    }
 }
 
 enum Method {
@@ -106,6 +118,14 @@ fn method_for<T: Float>(
 
 /// The first method that can be had, or with tuning the fastest.
 fn choose<T: Float>(stream: &Stream, problem: &Problem, call: &Call<'_, T>, len: usize) -> Method {
+    // Off the tensor cores cuDNN transposes channels-last tensors, which takes longer than this.
+    let portable_wins = !(problem.tuning || problem.tf32 || problem.double)
+        && problem.pass == Pass::Forward
+        && (problem.geometry.layout, problem.geometry.groups) == (Layout::ChannelsLast, 1)
+        && problem.is_small(stream.device().summary().compute_units);
+    if portable_wins {
+        return Method::Portable;
+    }
     let ours = tensor_cores::launches(stream.device(), problem).map(Method::TensorCores);
     let fused = cudnn::plans(stream, problem, true).map(Method::Fused);
     let plain = cudnn::plans(stream, problem, false).map(Method::Plain);

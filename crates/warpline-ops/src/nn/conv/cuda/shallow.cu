@@ -20,7 +20,8 @@ __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
         auto load = [&](int second, int late) {
             unsigned channel = first_channel + i % TILE_COLUMNS * 16 + weight_channel(lane, second);
             unsigned term = i / TILE_COLUMNS * 8 + late * 4 + lane % 4;
-            return channel < s.outputs && term < terms ? __ldg(weight + (channel * terms + term)) : 0;
+            bool exists = channel < s.outputs && term < terms;
+            return exists ? __ldg(weight + (channel * terms + term)) : 0;
         };
         weights[i * 32 + lane] = to_tf32(float4{load(0, 0), load(0, 1), load(1, 0), load(1, 1)});
     }
@@ -43,25 +44,15 @@ __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
         auto load = [&](unsigned step) {
 #pragma unroll
             for (int late = 0; late < 2; late++) {
-                uint4 place = places[step * 8 + late * 4 + lane % 4];
+                uint4 stored = places[step * 8 + late * 4 + lane % 4];
+                Place place = {stored.x, stored.y, stored.z};
 #pragma unroll
                 for (int i = 0; i < ROWS; i++) {
-                    next_x[i][late] = load_input<float>(s, x, corners[i], {place.x, place.y, place.z});
+                    next_x[i][late] = load_input<float>(s, x, corners[i], place);
                 }
             }
         };
         load(0);
-        // Otherwise each row of the window would wait for memory in its turn.
-        const unsigned row_terms = s.window_width.value * s.inputs.value;
-        for (unsigned term = (1 + lane % 4) * row_terms; term < terms; term += 4 * row_terms) {
-            uint4 place = places[term];
-#pragma unroll
-            for (int i = 0; i < ROWS; i++) {
-                if (corners[i].row + place.x < s.height && corners[i].column < s.width) {
-                    asm volatile("prefetch.global.L1 [%0];" ::"l"(x + (corners[i].offset + place.z)));
-                }
-            }
-        }
 
         float4 sums[ROWS][TILE_COLUMNS];
 #pragma unroll
@@ -80,7 +71,9 @@ __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
             for (int j = 0; j < TILE_COLUMNS; j++) {
                 uint4 b = weights[(step * TILE_COLUMNS + j) * 32 + lane];
 #pragma unroll
-                for (int i = 0; i < ROWS; i += 2) multiply(sums[i][j], sums[i + 1][j], a[i], a[i + 1], b);
+                for (int i = 0; i < ROWS; i += 2) {
+                    multiply(sums[i][j], sums[i + 1][j], a[i], a[i + 1], b);
+                }
             }
         }
 #pragma unroll

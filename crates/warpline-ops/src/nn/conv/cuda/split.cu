@@ -63,11 +63,13 @@ __global__ void __launch_bounds__(THREADS)
         for (int i = 0; i < ROWS; i++) next_x[i] = load_input<float4>(s, x, corners[i], place);
     };
     if (begin < end) load(begin);
+    // Weights are seldom in the cache, and each step would wait for memory in its turn.
     for (unsigned step = begin + WARPS; step < end; step += WARPS) {
         unsigned tap, channel = s.window_area.divide(step, tap) * 16;
         for (unsigned j = lane; j < 16 * TILE_COLUMNS; j += 32) {
             unsigned filter = min(first_channel + j, s.outputs - 1) * terms;
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(weight + (filter + tap * s.inputs.value + channel)));
+            const float* first = weight + (filter + tap * s.inputs.value + channel);
+            asm volatile("prefetch.global.L2 [%0];" : : "l"(first));
         }
     }
 
@@ -95,8 +97,12 @@ __global__ void __launch_bounds__(THREADS)
     }
 
     // An item is [row][column][lane].
-    auto pixel = [&](unsigned item) { return first_pixel + item / 32 / TILE_COLUMNS * 8 + item % 32 / 4; };
-    auto channel = [&](unsigned item) { return first_channel + item / 32 % TILE_COLUMNS * 16 + item % 4 * 4; };
+    auto pixel = [&](unsigned item) {
+        return first_pixel + item / 32 / TILE_COLUMNS * 8 + item % 32 / 4;
+    };
+    auto channel = [&](unsigned item) {
+        return first_channel + item / 32 % TILE_COLUMNS * 16 + item % 4 * 4;
+    };
     auto add_up = [](const float4* parts, int count, int step) {
         float4 sum = parts[0];
 #pragma unroll
@@ -107,7 +113,9 @@ __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int turn = 0; turn < TURNS; turn++) {
         unsigned owned = turn * THREADS + threadIdx.x, item = blockIdx.z * OWNED + owned;
-        if (owned < OWNED) addends[turn] = load_addend(s, bias, residual, pixel(item), channel(item));
+        if (owned < OWNED) {
+            addends[turn] = load_addend(s, bias, residual, pixel(item), channel(item));
+        }
     }
 #pragma unroll
     for (int i = 0; i < ROWS * TILE_COLUMNS; i++) {

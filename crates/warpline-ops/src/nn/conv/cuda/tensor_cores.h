@@ -1,6 +1,6 @@
 // What the TF32 convolutions share. Each is a matrix product: a row for each pixel of y, a column
 // for each output channel, and a term for each place in the window and input channel. Tensors are
-// channels-last, aligned to 16 bytes and shorter than 2^31; the output channels are a multiple of 4.
+// channels-last, aligned to 16 bytes and shorter than 2^31. Outputs come in fours.
 //
 // A warp computes 16 * TILE_ROWS pixels by 16 * TILE_COLUMNS channels.
 #pragma once
@@ -71,9 +71,10 @@ __device__ unsigned weight_channel(unsigned lane, int second) {
     return lane / 8 * 4 + second * 2 + lane / 4 % 2;
 }
 
-// Adds 8 terms to 16 pixels by 16 channels. A lane has the sums of the pixel lane / 4 in `upper`, and
-// of the pixel 8 later in `lower`. It brings two terms of each pixel, and of each of its channels.
-__device__ void multiply(float4& upper, float4& lower, uint2 upper_x, uint2 lower_x, uint4 weights) {
+// Adds 8 terms to 16 pixels by 16 channels. A lane has the sums of the pixel lane / 4 in `upper`,
+// and of the pixel 8 later in `lower`. It brings two terms of each pixel and of two channels.
+__device__ void multiply(float4& upper, float4& lower, uint2 upper_x, uint2 lower_x,
+                         uint4 weights) {
     auto product = [&](float& c0, float& c1, float& c2, float& c3, unsigned b0, unsigned b1) {
         asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"

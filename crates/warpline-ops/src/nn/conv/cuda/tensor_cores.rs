@@ -44,14 +44,11 @@ pub(super) fn launches(device: &Device, problem: &Problem) -> impl Iterator<Item
         && g.outputs <= MAX_OUTPUTS
         && device.summary().version >= Version::new(9, 0);
     let units = device.summary().compute_units;
-    let small = match problem.tuning {
-        true => g.pixels() * g.outputs <= (1 << 29) / g.terms(),
-        false => g.pixels() * g.outputs <= ((1 << 27) / g.terms()).min(2048 * units),
-    };
+    let small = problem.is_small(units) || (problem.tuning && problem.has_at_most(1 << 29));
     let shallow = g.terms() <= MAX_SHALLOW_TERMS && (problem.tuning || g.inputs <= 4);
     let tilings = match fits {
         true if small && g.inputs % 16 == 0 => split_tilings(g, units),
-        true if shallow => shallow_tilings(g, units),
+        true if shallow => shallow_tilings(g),
         _ => Vec::new(),
     };
     tilings.into_iter().filter_map(move |tiling| tiling.prepare(device, problem).ok())
@@ -64,11 +61,14 @@ fn split_tilings(g: &Geometry, units: usize) -> Vec<Tiling> {
             let tiles = g.pixels().div_ceil(tile[0]) * g.outputs.div_ceil(tile[1]);
             let resident_warps = (tiles * blocks).div_ceil(units) * warps;
             let steps = (g.terms() / 16).div_ceil(blocks * warps);
+            // Clusters leave some multiprocessors out, so a full device of them takes two turns.
+            let overflows = blocks >= 4 && tiles * blocks * warps > 7 * units;
             // Nanoseconds, fitted to an H100: the loads, their latency, and the two additions.
             let estimate = resident_warps * steps * (tile[0] + tile[1]) * 3 / 4
-                + 250 * steps
+                + 450 * steps
                 + resident_warps * tile[0] * tile[1] / 10
-                + 1200 * usize::from(blocks > 1);
+                + 600 * usize::from(blocks > 1)
+                + 3000 * usize::from(overflows);
             estimates.push((estimate, Tiling { scheme: Scheme::Split(blocks), tile, warps }));
         }
     }
@@ -76,14 +76,13 @@ fn split_tilings(g: &Geometry, units: usize) -> Vec<Tiling> {
     estimates.into_iter().map(|(_, tiling)| tiling).take(MAX_SPLIT_TILINGS).collect()
 }
 
-fn shallow_tilings(g: &Geometry, units: usize) -> Vec<Tiling> {
-    let mut tilings = [([16, 64], 8, 3), ([32, 64], 8, 2), ([32, 64], 4, 3), ([16, 32], 16, 2)];
-    if g.outputs <= 32 || g.pixels() <= 256 * units {
+fn shallow_tilings(g: &Geometry) -> Vec<Tiling> {
+    let mut tilings = [([32, 64], 8, 2), ([16, 64], 8, 3), ([16, 32], 16, 2)];
+    if g.outputs <= 32 {
         tilings.reverse();
     }
-    tilings
-        .map(|(tile, warps, blocks)| Tiling { scheme: Scheme::Shallow(blocks), tile, warps })
-        .into()
+    let tiling = |(tile, warps, blocks)| Tiling { scheme: Scheme::Shallow(blocks), tile, warps };
+    tilings.map(tiling).into()
 }
 
 pub(super) struct Launch {
