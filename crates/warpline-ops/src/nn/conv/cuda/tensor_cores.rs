@@ -40,14 +40,14 @@ pub(super) fn launches(device: &Device, problem: &Problem) -> impl Iterator<Item
         && matches!(problem.activation, None | Some(Activation::Relu))
         && g.layout == Layout::ChannelsLast
         && g.groups == 1
-        && g.outputs % 4 == 0
+        && g.outputs.is_multiple_of(4)
         && g.outputs <= MAX_OUTPUTS
         && device.summary().version >= Version::new(9, 0);
     let units = device.summary().compute_units;
     let small = problem.is_small(units) || (problem.tuning && problem.has_at_most(1 << 29));
     let shallow = g.terms() <= MAX_SHALLOW_TERMS && (problem.tuning || g.inputs <= 4);
     let tilings = match fits {
-        true if small && g.inputs % 16 == 0 => split_tilings(g, units),
+        true if small && g.inputs.is_multiple_of(16) => split_tilings(g, units),
         true if shallow => shallow_tilings(g),
         _ => Vec::new(),
     };
