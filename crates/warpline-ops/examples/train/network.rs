@@ -2,7 +2,7 @@
 //! average pooling and a linear layer. It learns by gradient descent with momentum.
 
 use warpline::{Result, Stream};
-use warpline_ops::nn::{self, Activation::Relu, BatchNorm, Conv2d, Epilogue, Pool2d};
+use warpline_ops::nn::{self, Activation::Relu, BatchNorm, Conv2d, Epilogue, Linear, Pool2d};
 use warpline_ops::{SharedTensor, Tensor as _, TensorMut as _, fused};
 
 use super::data::{CLASSES, Random, SIDE};
@@ -148,7 +148,8 @@ impl Network {
         let epilogue = Epilogue::new().with_bias(bias).with_activation(Relu);
         nn::conv2d(stream, &conv, pooled, second_filter, &epilogue, &mut *features)?;
         nn::avg_pool2d(stream, &global, features, means.as_tensor_mut().into_shape(PIXELS)?)?;
-        nn::linear(stream, means, (weight, offset), &mut *logits)?;
+        let epilogue = Epilogue::new().with_bias(offset);
+        nn::linear(stream, &Linear::new(), means, weight, &epilogue, &mut *logits)?;
         nn::cross_entropy(stream, logits, &self.labels, &mut self.loss)
     }
 
@@ -158,8 +159,10 @@ impl Network {
         let (conv, norm, halve, global) = settings();
 
         nn::cross_entropy_backward(stream, &logits.value, &self.labels, &mut logits.gradient)?;
-        let gradients = (&mut means.gradient, &mut weight.gradient, &mut offset.gradient);
-        nn::linear_backward(stream, &means.value, &weight.value, &logits.gradient, gradients)?;
+        let (linear, dy) = (Linear::new(), &logits.gradient);
+        nn::linear_backward_bias(stream, &linear, dy, &mut offset.gradient)?;
+        nn::linear_backward_weight(stream, &linear, &means.value, dy, &mut weight.gradient)?;
+        nn::linear_backward_input(stream, &linear, &weight.value, dy, &mut means.gradient)?;
         let dy = means.gradient.as_tensor().into_shape(PIXELS)?;
         nn::avg_pool2d_backward(stream, &global, dy, &mut features.gradient)?;
 

@@ -1,10 +1,10 @@
 //! Batch normalisation, with fixed statistics or the batch's own, and its gradients.
 
-use warpline::{Result, Stream};
+use warpline::{DeviceViewMut, Result, Stream};
 
 use super::Layout;
 use super::channels::{Channels, Sums, Terms};
-use super::launch::{overwrite_three, thread_each};
+use super::launch::thread_each;
 use crate::cache::KernelFile;
 use crate::error::bail;
 use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
@@ -290,5 +290,18 @@ fn backward<T: Float>(
             (inputs, &products, dbias.as_view(), dx, dweight, factors, channels.sizes());
         // SAFETY: a thread writes its own element of `dx`, and of `dweight` if that has one.
         unsafe { stream.launch(&kernel, thread_each(&kernel, x.len()), arguments) }
+    })
+}
+
+/// [`TensorViewMut::overwrite`] for three outputs.
+fn overwrite_three<T: Float>(
+    stream: &Stream,
+    [mut first, mut second, mut third]: [TensorViewMut<'_, T>; 3],
+    write: impl FnOnce([DeviceViewMut<'_, T>; 3]) -> Result<()>,
+) -> Result<()> {
+    first.overwrite(stream, |first| {
+        second.overwrite(stream, |second| {
+            third.overwrite(stream, |third| write([first, second, third]))
+        })
     })
 }

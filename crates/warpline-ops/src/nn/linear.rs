@@ -2,119 +2,199 @@
 
 use warpline::{Result, Stream};
 
-use super::Conv2d;
 use super::channels::{Channels, Sums, Terms};
 use super::conv::{Finish, Geometry};
-use super::launch::overwrite_three;
+use super::{Conv2d, Epilogue};
 use crate::blas::{Product, Strides};
 use crate::cache::check_float;
 use crate::error::bail;
-use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
+use crate::{Float, Precision, Tensor, TensorMut, TensorView, TensorViewMut};
 
-/// `y = x * weightᵀ + bias`, where `x` is `[.., inputs]`, `weight` is `[outputs, inputs]`, `bias` is
-/// `[outputs]` and `y` is `[.., outputs]`.
+/// The settings of [`linear`] and its gradients.
 ///
 /// ```
-/// use warpline_ops::{SharedTensor, nn};
+/// use warpline_ops::SharedTensor;
+/// use warpline_ops::nn::{Epilogue, Linear, linear};
 ///
 /// let stream = warpline::Device::best()?.new_stream()?;
 /// let x = SharedTensor::from_slice([2, 2], &[1.0f32, 2.0, 3.0, 4.0])?;
 /// let weight = SharedTensor::from_slice([1, 2], &[10.0, 1.0])?;
 /// let bias = SharedTensor::from_slice([1], &[0.5])?;
 /// let mut y = SharedTensor::new([2, 1])?;
-/// nn::linear(&stream, &x, (&weight, &bias), &mut y)?;
+/// linear(&stream, &Linear::new(), &x, &weight, &Epilogue::new().with_bias(&bias), &mut y)?;
 /// assert_eq!(y.to_vec()?, [12.5, 34.5]);
 /// # Ok::<(), warpline::Error>(())
 /// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Linear {
+    /// Whether `f32` products may be rounded.
+    pub precision: Precision,
+}
+
+impl Linear {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`precision`](Self::precision).
+    pub fn with_precision(self, precision: Precision) -> Self {
+        Self { precision }
+    }
+
+    fn product(&self, m: usize, n: usize, k: usize) -> Product {
+        Product { precision: self.precision, ..Product::new(m, n, k) }
+    }
+}
+
+/// Stores `x * weightᵀ` in `y` after `epilogue`, where `x` is `[.., inputs]`, `weight` is
+/// `[outputs, inputs]` and `y` is `[.., outputs]`.
 ///
 /// # Errors
 /// If a tensor has the wrong shape or is on another device.
 pub fn linear<T: Float>(
     stream: &Stream,
+    options: &Linear,
     x: impl Tensor<Element = T>,
-    (weight, bias): (impl Tensor<Element = T>, impl Tensor<Element = T>),
+    weight: impl Tensor<Element = T>,
+    epilogue: &Epilogue<'_, T>,
     mut y: impl TensorMut<Element = T>,
 ) -> Result<()> {
-    forward(stream, [x.as_tensor(), weight.as_tensor(), bias.as_tensor()], y.as_tensor_mut())
+    forward(stream, options, x.as_tensor(), weight.as_tensor(), epilogue, y.as_tensor_mut())
         .map_err(|error| error.about("linear"))
 }
 
-/// The gradients of [`linear`].
+/// Sets `dx` to the gradient of [`linear`]'s input, given the gradient `dy` of its sums.
 ///
 /// # Errors
 /// As [`linear`].
-pub fn linear_backward<T: Float>(
+pub fn linear_backward_input<T: Float>(
     stream: &Stream,
-    x: impl Tensor<Element = T>,
+    options: &Linear,
     weight: impl Tensor<Element = T>,
     dy: impl Tensor<Element = T>,
-    (mut dx, mut dweight, mut dbias): (
-        impl TensorMut<Element = T>,
-        impl TensorMut<Element = T>,
-        impl TensorMut<Element = T>,
-    ),
+    mut dx: impl TensorMut<Element = T>,
 ) -> Result<()> {
-    let outputs = [dx.as_tensor_mut(), dweight.as_tensor_mut(), dbias.as_tensor_mut()];
-    backward(stream, [x.as_tensor(), weight.as_tensor(), dy.as_tensor()], outputs)
-        .map_err(|error| error.about("linear_backward"))
+    backward_input(stream, options, weight.as_tensor(), dy.as_tensor(), dx.as_tensor_mut())
+        .map_err(|error| error.about("linear_backward_input"))
 }
 
-/// The rows, inputs and outputs, and the output's shape.
-fn sizes<T: Float>(
-    x: &TensorView<'_, T>,
-    weight: &TensorView<'_, T>,
-) -> Result<([usize; 3], Vec<usize>)> {
-    let [outputs, inputs] = weight.dims("weight")?;
-    let Some(leading) = x.shape().strip_suffix(&[inputs]) else {
+/// Sets `dweight` to the gradient of [`linear`]'s weight, given the gradient `dy` of its sums.
+///
+/// # Errors
+/// As [`linear`].
+pub fn linear_backward_weight<T: Float>(
+    stream: &Stream,
+    options: &Linear,
+    x: impl Tensor<Element = T>,
+    dy: impl Tensor<Element = T>,
+    mut dweight: impl TensorMut<Element = T>,
+) -> Result<()> {
+    backward_weight(stream, options, x.as_tensor(), dy.as_tensor(), dweight.as_tensor_mut())
+        .map_err(|error| error.about("linear_backward_weight"))
+}
+
+/// Sets `dbias` to the gradient of [`linear`]'s bias, which is the sum of the rows of `dy`.
+///
+/// # Errors
+/// As [`linear`].
+pub fn linear_backward_bias<T: Float>(
+    stream: &Stream,
+    _options: &Linear,
+    dy: impl Tensor<Element = T>,
+    mut dbias: impl TensorMut<Element = T>,
+) -> Result<()> {
+    backward_bias(stream, dy.as_tensor(), dbias.as_tensor_mut())
+        .map_err(|error| error.about("linear_backward_bias"))
+}
+
+/// The rows, inputs and outputs. Each shape comes with the name of the operation's parameter.
+fn sizes(
+    (x_name, x): (&str, &[usize]),
+    (weight_name, weight): (&str, &[usize]),
+    (y_name, y): (&str, &[usize]),
+) -> Result<[usize; 3]> {
+    let &[outputs, inputs] = weight else {
+        bail!(InvalidInput, "`{weight_name}` has the shape {weight:?}, but needs 2 dimensions");
+    };
+    let Some(leading) = x.strip_suffix(&[inputs]) else {
         bail!(
             InvalidInput,
-            "`x` has the shape {:?}, but `weight` has the shape {:?} and takes {inputs} inputs",
-            x.shape(),
-            weight.shape()
+            "`{x_name}` has the shape {x:?}, but `{weight_name}` has the shape {weight:?} and \
+             takes {inputs} inputs"
         );
     };
-    Ok(([leading.iter().product(), inputs, outputs], [leading, &[outputs]].concat()))
+    if y.strip_suffix(&[outputs]) != Some(leading) {
+        let expected = [leading, &[outputs]].concat();
+        bail!(InvalidInput, "`{y_name}` has the shape {y:?}, but {expected:?} is needed");
+    }
+    Ok([leading.iter().product(), inputs, outputs])
 }
 
 fn forward<T: Float>(
     stream: &Stream,
-    [x, weight, bias]: [TensorView<'_, T>; 3],
+    options: &Linear,
+    x: TensorView<'_, T>,
+    weight: TensorView<'_, T>,
+    epilogue: &Epilogue<'_, T>,
     mut y: TensorViewMut<'_, T>,
 ) -> Result<()> {
-    let ([rows, inputs, outputs], y_shape) = sizes(&x, &weight)?;
-    bias.expect_shape("bias", &[outputs])?;
-    y.expect_shape("y", &y_shape)?;
-    let device = stream.device();
-    check_float::<T>(device)?;
-    let (x, weight) = (x.read(device)?, weight.read(device)?);
-    // To its bias, this is a convolution of single pixels.
-    let finish = Finish { bias: Some(bias.read(device)?), ..Finish::NONE };
+    let [rows, inputs, outputs] =
+        sizes(("x", x.shape()), ("weight", weight.shape()), ("y", y.shape()))?;
+    check_float::<T>(stream.device())?;
+    let finish = Finish::new(stream, y.shape(), outputs, epilogue)?;
+    let (x, weight) = (x.read(stream.device())?, weight.read(stream.device())?);
+    // To its epilogue, this is a convolution of single pixels.
     let shapes = [[rows, inputs, 1, 1], [outputs, inputs, 1, 1]];
     let geometry = Geometry::new(&Conv2d::new(), ("x", &shapes[0]), ("weight", &shapes[1]))?;
-    let product = Product { b: Strides::columns(inputs), ..Product::new(rows, outputs, inputs) };
+    let product = Product { b: Strides::columns(inputs), ..options.product(rows, outputs, inputs) };
     y.overwrite(stream, |y| {
         finish.after(stream, &geometry, y, |y| product.run(stream, x, weight, y))
     })
 }
 
-fn backward<T: Float>(
+fn backward_input<T: Float>(
     stream: &Stream,
-    [x, weight, dy]: [TensorView<'_, T>; 3],
-    [dx, dweight, dbias]: [TensorViewMut<'_, T>; 3],
+    options: &Linear,
+    weight: TensorView<'_, T>,
+    dy: TensorView<'_, T>,
+    mut dx: TensorViewMut<'_, T>,
 ) -> Result<()> {
-    let ([rows, inputs, outputs], y_shape) = sizes(&x, &weight)?;
-    dy.expect_shape("dy", &y_shape)?;
-    dx.expect_shape("dx", x.shape())?;
-    dweight.expect_shape("dweight", weight.shape())?;
-    dbias.expect_shape("dbias", &[outputs])?;
-    let device = stream.device();
-    let (x, weight, dy) = (x.read(device)?, weight.read(device)?, dy.read(device)?);
-    let mut sums = Sums::new(stream, Channels { batches: 1, rows, count: outputs, run: 1 })?;
-    overwrite_three(stream, [dx, dweight, dbias], |[dx, dweight, dbias]| {
-        Product::new(rows, inputs, outputs).run(stream, dy, weight, dx)?;
-        let product =
-            Product { a: Strides::columns(outputs), ..Product::new(outputs, inputs, rows) };
-        product.run(stream, dy, x, dweight)?;
-        sums.add(Terms::Values(dy), 1, dbias)
-    })
+    let [rows, inputs, outputs] =
+        sizes(("dx", dx.shape()), ("weight", weight.shape()), ("dy", dy.shape()))?;
+    check_float::<T>(stream.device())?;
+    let (weight, dy) = (weight.read(stream.device())?, dy.read(stream.device())?);
+    dx.overwrite(stream, |dx| options.product(rows, inputs, outputs).run(stream, dy, weight, dx))
+}
+
+fn backward_weight<T: Float>(
+    stream: &Stream,
+    options: &Linear,
+    x: TensorView<'_, T>,
+    dy: TensorView<'_, T>,
+    mut dweight: TensorViewMut<'_, T>,
+) -> Result<()> {
+    let [rows, inputs, outputs] =
+        sizes(("x", x.shape()), ("dweight", dweight.shape()), ("dy", dy.shape()))?;
+    check_float::<T>(stream.device())?;
+    let (x, dy) = (x.read(stream.device())?, dy.read(stream.device())?);
+    let product =
+        Product { a: Strides::columns(outputs), ..options.product(outputs, inputs, rows) };
+    dweight.overwrite(stream, |dweight| product.run(stream, dy, x, dweight))
+}
+
+fn backward_bias<T: Float>(
+    stream: &Stream,
+    dy: TensorView<'_, T>,
+    mut dbias: TensorViewMut<'_, T>,
+) -> Result<()> {
+    let Some((&count, leading)) = dy.shape().split_last() else {
+        bail!(InvalidInput, "`dy` has the shape [], but needs a dimension for the outputs");
+    };
+    dbias.expect_shape("dbias", &[count])?;
+    let channels = Channels { batches: 1, rows: leading.iter().product(), count, run: 1 };
+    let mut sums = Sums::new(stream, channels)?;
+    let dy = dy.read(stream.device())?;
+    dbias.overwrite(stream, |dbias| sums.add(Terms::Values(dy), 1, dbias))
 }

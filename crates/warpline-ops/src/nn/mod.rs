@@ -25,7 +25,9 @@ pub use conv::{
 };
 pub use dropout::{Dropout, dropout, dropout_backward};
 pub use layout::Layout;
-pub use linear::{linear, linear_backward};
+pub use linear::{
+    Linear, linear, linear_backward_bias, linear_backward_input, linear_backward_weight,
+};
 pub use loss::{cross_entropy, cross_entropy_backward};
 pub use lrn::{LocalResponseNorm, local_response_norm, local_response_norm_backward};
 pub use pool::{Pool2d, avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward};

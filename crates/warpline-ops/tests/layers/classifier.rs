@@ -1,6 +1,9 @@
 use warpline::{ErrorKind, Result, Stream};
 use warpline_ops::SharedTensor;
-use warpline_ops::nn::{cross_entropy, cross_entropy_backward, linear, linear_backward};
+use warpline_ops::nn::{
+    Activation, Epilogue, Linear, cross_entropy, cross_entropy_backward, linear,
+    linear_backward_bias, linear_backward_input, linear_backward_weight,
+};
 
 use crate::support::{Number, assert_close, cases, is_opencl, on_each_device, refused, tensor};
 use crate::{FIXTURES, on_each_stream_and_type};
@@ -8,17 +11,22 @@ use crate::{FIXTURES, on_each_stream_and_type};
 fn check_linear<T: Number>(stream: &Stream) -> Result<()> {
     for case in cases(FIXTURES, "linear_") {
         let [x, weight, bias, dy] = ["x", "weight", "bias", "dy"].map(|name| case.input::<T>(name));
-        let names = ["y", "dx", "dweight", "dbias"];
+        let names = ["y", "fused", "dx", "dweight", "dbias"];
         let mut outputs = names.map(|name| case.output(name));
-        let [y, dx, dweight, dbias] = &mut outputs;
-        let both = |stream: &Stream| {
-            linear(stream, &x, (&weight, &bias), y)?;
-            linear_backward(stream, &x, &weight, &dy, (dx, dweight, dbias))
+        let [y, fused, dx, dweight, dbias] = &mut outputs;
+        let (options, biased) = (Linear::new(), Epilogue::new().with_bias(&bias));
+        let unbiased = Epilogue::new().with_residual(&dy).with_activation(Activation::Relu);
+        let all = |stream: &Stream| {
+            linear(stream, &options, &x, &weight, &biased, y)?;
+            linear(stream, &options, &x, &weight, &unbiased, fused)?;
+            linear_backward_input(stream, &options, &weight, &dy, dx)?;
+            linear_backward_weight(stream, &options, &x, &dy, dweight)?;
+            linear_backward_bias(stream, &options, &dy, dbias)
         };
         // A graph does without CLBlast, which compiles for a long time on PoCL.
         match is_opencl(stream.device()) {
-            true => stream.replay(&stream.record(both)?)?,
-            false => both(stream)?,
+            true => stream.replay(&stream.record(all)?)?,
+            false => all(stream)?,
         }
         names.iter().zip(&outputs).for_each(|(name, found)| case.check(name, found));
     }
@@ -69,11 +77,27 @@ fn shapes_that_do_not_agree_are_refused() {
     on_each_device(|device| {
         let stream = device.new_stream()?;
         let (x, weight) = (tensor::<f32>(&[2, 3], &[1.0; 6]), tensor(&[2, 2], &[1.0; 4]));
-        let (bias, mut y) = (tensor(&[2], &[1.0; 2]), tensor(&[2, 2], &[7.0; 4]));
+        let (options, biased) = (Linear::new(), Epilogue::new().with_bias(&x));
+        let mut y = tensor(&[2, 2], &[7.0; 4]);
         let (two, three) = (stream.zeros::<u64>(2)?, stream.zeros::<u64>(3)?);
         for (result, parts) in [
-            (linear(&stream, &x, (&weight, &bias), &mut y), ["linear: `x`", "[2, 3]", "[2, 2]"]),
-            (linear(&stream, &weight, (&weight, &x), &mut y), ["`bias`", "[2, 3]", "[2]"]),
+            (
+                linear(&stream, &options, &x, &weight, &Epilogue::new(), &mut y),
+                ["linear: `x`", "[2, 3]", "[2, 2]"],
+            ),
+            (
+                linear(&stream, &options, &weight, &weight, &biased, &mut y),
+                ["`bias`", "[2, 3]", "[2]"],
+            ),
+            (
+                linear_backward_input(&stream, &options, &weight, &x, &mut y),
+                ["`dy`", "[2, 3]", "[2, 2]"],
+            ),
+            (
+                linear_backward_weight(&stream, &options, &x, &weight, &mut y),
+                ["`dweight`", "[2, 3]", "[2, 2]"],
+            ),
+            (linear_backward_bias(&stream, &options, &x, &mut y), ["`dbias`", "[2, 2]", "[3]"]),
             (cross_entropy(&stream, &x, &three, &mut y), ["`labels`", "[3]", "[2]"]),
             (cross_entropy(&stream, &x, &two, &mut y), ["`loss`", "[2, 2]", "[1]"]),
             (cross_entropy_backward(&stream, &x, &two, &mut y), ["`dlogits`", "[2, 2]", "[2, 3]"]),

@@ -22,17 +22,18 @@ pub(crate) struct Finish<'a, T: Float> {
 impl<'a, T: Float> Finish<'a, T> {
     pub const NONE: Self = Self { bias: None, residual: None, activation: None };
 
-    pub(super) fn new(
+    pub fn new(
         stream: &Stream,
-        geometry: &Geometry,
+        y_shape: &[usize],
+        channels: usize,
         epilogue: &Epilogue<'a, T>,
     ) -> Result<Self> {
         let Epilogue { bias, residual, activation } = epilogue;
         if let Some(bias) = bias {
-            bias.expect_shape("bias", &[geometry.outputs])?;
+            bias.expect_shape("bias", &[channels])?;
         }
         if let Some(residual) = residual {
-            residual.expect_shape("residual", &geometry.y_shape())?;
+            residual.expect_shape("residual", y_shape)?;
         }
         Ok(Self {
             bias: bias.as_ref().map(|bias| bias.read(stream.device())).transpose()?,

@@ -109,7 +109,7 @@ fn forward<T: Float>(
     let geometry = Geometry::new(options, ("x", x.shape()), ("weight", weight.shape()))?;
     y.expect_shape("y", &geometry.y_shape())?;
     check_float::<T>(stream.device())?;
-    let finish = Finish::new(stream, &geometry, epilogue)?;
+    let finish = Finish::new(stream, y.shape(), geometry.outputs, epilogue)?;
     let (x, weight) = (x.read(stream.device())?, weight.read(stream.device())?);
     let call = Call { pass: Pass::Forward, geometry: &geometry, inputs: [x, weight], finish };
     y.overwrite(stream, |y| call.run(stream, options, y))

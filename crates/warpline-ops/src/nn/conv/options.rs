@@ -107,8 +107,8 @@ impl Conv2d {
     }
 }
 
-/// What [`conv2d`](super::conv2d) does to its sums before it stores them:
-/// `activation(sum + bias + residual)`. Each part is optional.
+/// What [`conv2d`](super::conv2d) and [`linear`](crate::nn::linear) do to their sums before they
+/// store them: `activation(sum + bias + residual)`. Each part is optional.
 #[derive(Clone, Debug)]
 pub struct Epilogue<'a, T: Float> {
     pub(super) bias: Option<TensorView<'a, T>>,
