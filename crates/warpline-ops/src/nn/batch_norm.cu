@@ -36,7 +36,9 @@ __global__ void normalize_backward(__global const real* x, __global const real* 
                                    size_t channels, size_t run) {
     size_t index = THREAD_INDEX, channel = index / run % channels;
     if (index >= len) return;
-    if (index < channels) dweight[index] = products[index] * inverse_deviation(variance[index], epsilon);
+    if (index < channels) {
+        dweight[index] = products[index] * inverse_deviation(variance[index], epsilon);
+    }
     real inverse = inverse_deviation(variance[channel], epsilon), gradient = dy[index];
     if (terms > 0) {
         real slope = products[channel] * inverse * inverse;

@@ -2,8 +2,9 @@
 // window has `before` channels before its own and `after` after it.
 #include "common.h"
 
-#define SETTINGS \
-    real factor, real beta, real k, size_t before, size_t after, size_t len, size_t channels, size_t run
+#define SETTINGS                                                                           \
+    real factor, real beta, real k, size_t before, size_t after, size_t len, size_t channels, \
+        size_t run
 
 // The sum of `values`, or of their squares, over the channels around an element.
 __device__ __forceinline__ real around(__global const real* values, bool squares, size_t index,

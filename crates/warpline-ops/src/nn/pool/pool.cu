@@ -15,10 +15,11 @@ typedef struct __align__(LANES_ALIGNMENT) {
     real at[LANES];
 } Lanes;
 
-// The inverses are of `inner`, of the width and height of what the kernel writes, and of the stride.
+// The inverses are of `inner`, of the sides of what the kernel writes, and of the stride.
 #define SIZES                                                                                 \
     size_t inner, int2 image, int2 window, int2 result, int2 stride, int2 padding,            \
-        uint64_t inner_inverse, uint64_t width_inverse, uint64_t height_inverse, uint2 stride_inverse
+        uint64_t inner_inverse, uint64_t width_inverse, uint64_t height_inverse,              \
+        uint2 stride_inverse
 #define PASS_SIZES                                                                                \
     inner, image, window, result, stride, padding, inner_inverse, width_inverse, height_inverse, \
         stride_inverse
@@ -171,7 +172,8 @@ __device__ __forceinline__ void gather(size_t index, int lanes, __global const r
             Box box = box_of(row, column, PASS_SIZES);
             Lanes values = load(dy + at, lanes);
             if (winners) {
-                int rank = (place.row - box.top) * (box.right - box.left) + (place.column - box.left);
+                int rank = (place.row - box.top) * (box.right - box.left);
+                rank += place.column - box.left;
                 EACH_LANE sum.at[lane] += winners[at + lane] == rank ? values.at[lane] : 0;
             } else {
                 real share = 1 / divisor_of(box, window, count_padding);

@@ -67,7 +67,8 @@ static inline Vector interleave(Vector x, Vector y, Lanes<I...>) {
 #ifdef __clang__
     return __builtin_shufflevector(x, y, ((I & Run ? I - Run + LANES : I) + Half * Run)...);
 #else
-    return __builtin_shuffle(x, y, decltype(x < y){((I & Run ? I - Run + LANES : I) + Half * Run)...});
+    typedef decltype(x < y) Mask;
+    return __builtin_shuffle(x, y, Mask{((I & Run ? I - Run + LANES : I) + Half * Run)...});
 #endif
 }
 
@@ -90,7 +91,9 @@ APART void pack(Scratch& scratch, const real* b, int64_t column_step, int column
         const bool is_whole = first + LANES <= columns;
         int term = 0;
         if (is_whole && column_step == 1) {
-            for (; term < count; term++) to[2 * term] = *(const LooseVector*)(b + first + stretch.b[term]);
+            for (; term < count; term++) {
+                to[2 * term] = *(const LooseVector*)(b + first + stretch.b[term]);
+            }
         } else if (is_whole && stretch.is_contiguous_in_b) {
             for (; term + LANES <= count; term += LANES) {
                 Vector square[LANES];
@@ -125,7 +128,8 @@ APART void multiply(const Tile& tile, const int64_t* offsets, const Vector* pane
         offsets++, panel += 2;
     };
     if (ahead) {
-        for (auto stop = offsets + min(terms & ~1, 2 * PANEL); offsets != stop; ahead += ahead_step) {
+        const int64_t* stop = offsets + min(terms & ~1, 2 * PANEL);
+        for (; offsets != stop; ahead += ahead_step) {
             __builtin_prefetch((const void*)ahead, 0, 2);
             add_term(), add_term();
         }
@@ -253,7 +257,9 @@ APART void sum_terms(Scratch& scratch, const Contraction& p, const real* a, cons
         walk = WALK(nowhere(), p.terms, done);
 
         Ahead ahead = {(uintptr_t)b + walk.at.b * REAL_BYTES, p.columns.b * REAL_BYTES, 0};
-        if (done < terms && scratch.stretch.is_contiguous_in_b) ahead.lines = count * REAL_BYTES / 64;
+        if (done < terms && scratch.stretch.is_contiguous_in_b) {
+            ahead.lines = count * REAL_BYTES / 64;
+        }
         if (p.columns.a == 0) add_stretch(scratch, p, a, first, rows, columns, ahead);
         else add_stretch_by_lanes(scratch, p, a, first, rows, columns);
     }
@@ -264,15 +270,18 @@ APART void store(Scratch& scratch, int rows, int columns, uint64_t step, const r
     for (int row = 0; row < rows; row++) {
         real* sums = scratch.sums[row];
         const uint64_t at = scratch.rows[row].c;
+        // The usual step and activation have loops of their own, which vectorise.
         if (bias) for (int i = 0; i < columns; i++) sums[i] += bias[i];
         if (residual && step == 1) for (int i = 0; i < columns; i++) sums[i] += residual[at + i];
         else if (residual) for (int i = 0; i < columns; i++) sums[i] += residual[at + i * step];
         if (activation == 1) for (int i = 0; i < columns; i++) sums[i] = activated(sums[i], 1);
-        else if (activation) for (int i = 0; i < columns; i++) sums[i] = activated(sums[i], activation);
+        else if (activation)
+            for (int i = 0; i < columns; i++) sums[i] = activated(sums[i], activation);
         if (step == 1) for (int i = 0; i < columns; i++) c[at + i] = sums[i];
     }
     for (int i = 0; i < columns && step != 1; i++)
-        for (int row = 0; row < rows; row++) c[scratch.rows[row].c + i * step] = scratch.sums[row][i];
+        for (int row = 0; row < rows; row++)
+            c[scratch.rows[row].c + i * step] = scratch.sums[row][i];
 }
 
 APART void prepare(Scratch& scratch, const Contraction& p, Walk row, int rows, int columns) {

@@ -4,12 +4,13 @@
 #define STRIP 8     // sums of a thread
 #define RECENT 256  // terms in a first level of sums, which keeps the rounding of long ones small
 
-// A thread computes a strip: `STRIP` rows of one column if it is `tall`, else as many columns of one
-// row. Those past the last repeat it.
+// A thread computes a strip: `STRIP` rows of one column if it is `tall`, else as many columns of
+// one row. Those past the last repeat it.
 __device__ __forceinline__ void contract_strip(bool tall, OPERANDS, __global real* partial,
                                                size_t share) {
     const size_t rows = COUNT(p.rows), height = tall ? STRIP : 1, width = tall ? 1 : STRIP;
-    const size_t down = (rows + height - 1) / height, in_group = (p.columns.size + width - 1) / width;
+    const size_t down = (rows + height - 1) / height;
+    const size_t in_group = (p.columns.size + width - 1) / width;
     const size_t across = p.groups.size * in_group;
     const size_t part = THREAD_INDEX / (down * across), rank = THREAD_INDEX % (down * across);
     const size_t end = min((part + 1) * share, (size_t)COUNT(p.terms));
@@ -19,7 +20,8 @@ __device__ __forceinline__ void contract_strip(bool tall, OPERANDS, __global rea
     const size_t first_row = (by_rows ? rank % down : rank / across) * height;
     const size_t strip = by_rows ? rank / down : rank % across;
     const size_t group = strip / in_group, first_column = strip % in_group * width;
-    const int own = (int)min((size_t)STRIP, (size_t)(tall ? rows - first_row : p.columns.size - first_column));
+    const size_t left = tall ? rows - first_row : p.columns.size - first_column;
+    const int own = (int)min((size_t)STRIP, left);
 
     Walk row = WALK(START_OF(p, group), p.rows, first_row), next = row;
     Place starts[STRIP];
@@ -44,7 +46,8 @@ __device__ __forceinline__ void contract_strip(bool tall, OPERANDS, __global rea
     }
 #pragma unroll 1
     for (int i = 0; i < own; i++) {
-        STORE(sums[i], part, group, first_row + (tall ? i : 0), row.at.c, first_column + (tall ? 0 : i))
+        STORE(sums[i], part, group, first_row + (tall ? i : 0), row.at.c,
+              first_column + (tall ? 0 : i))
         if (tall) ADVANCE(row, p.rows);
     }
 }

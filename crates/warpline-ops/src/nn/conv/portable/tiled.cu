@@ -48,8 +48,10 @@ __global__ void __launch_bounds__(THREADS, 2)
     const bool a_by_terms = p.terms[2].a == 1 && p.rows[2].a != 1, b_by_terms = p.columns.b != 1;
 #define TERM(by_terms, load) (by_terms ? thread % DEPTH : thread / TILE + load * (THREADS / TILE))
 #define LINE(by_terms, load) (by_terms ? thread / DEPTH + load * (THREADS / DEPTH) : thread % TILE)
+#define SLOT(tile, by_terms, load) ((__local real*)tile[TERM(by_terms, load)])[LINE(by_terms, load)]
     const int fast = thread % (TILE / OWN), slow = thread / (TILE / OWN);
-    const int own_rows = p.columns.c == 1 ? slow : fast, own_columns = p.columns.c == 1 ? fast : slow;
+    const int own_rows = p.columns.c == 1 ? slow : fast;
+    const int own_columns = p.columns.c == 1 ? fast : slow;
 
     real a_loaded[LOADS], b_loaded[LOADS];
 #define LOAD(first)                                                                            \
@@ -78,8 +80,8 @@ __global__ void __launch_bounds__(THREADS, 2)
         LOAD(0)
         for (int done = 0; done < terms; done += DEPTH) {
             UNROLLED(load, LOADS) {
-                ((__local real*)a_tile[TERM(a_by_terms, load)])[LINE(a_by_terms, load)] = a_loaded[load];
-                ((__local real*)b_tile[TERM(b_by_terms, load)])[LINE(b_by_terms, load)] = b_loaded[load];
+                SLOT(a_tile, a_by_terms, load) = a_loaded[load];
+                SLOT(b_tile, b_by_terms, load) = b_loaded[load];
             }
             __syncthreads();
             if (done + DEPTH < terms) LOAD(done + DEPTH)
