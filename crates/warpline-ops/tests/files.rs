@@ -131,7 +131,7 @@ fn what_pytorch_saves_reads_right_and_saves_again() -> Result<()> {
     let mut saved = Vec::new();
     safetensors::write(&mut saved, &model)?;
     assert_eq!(safetensors::read(&saved[..])?, model);
-    let [ours, theirs] = [&saved, MODEL].map(|file| ::safetensors::SafeTensors::deserialize(file));
+    let [ours, theirs] = [&saved, MODEL].map(::safetensors::SafeTensors::deserialize);
     let ours = ours.unwrap();
     theirs.unwrap().iter().for_each(|(name, view)| assert_eq!(ours.tensor(name).unwrap(), view));
     Ok(())

@@ -119,12 +119,11 @@ fn a_recorded_graph_sees_new_values() {
     on_each_device(|device| {
         let stream = device.new_stream()?;
         let (mut x, mut y) = (SharedTensor::from_slice([2], &[1, 2])?, SharedTensor::new([2])?);
-        let mut graph =
-            stream.record(|stream| stream.copy(x.read(device)?, y.write_only(device)?))?;
+        let graph = stream.record(|stream| stream.copy(x.read(device)?, y.write_only(device)?))?;
         for values in [[3, 4], [5, 6]] {
             x.write_only(&host())?.write()?.copy_from_slice(&values);
             x.read(device)?;
-            stream.replay(&mut graph)?;
+            stream.replay(&graph)?;
             assert_eq!(y.to_vec()?, values);
         }
         Ok(())

@@ -6,7 +6,8 @@ use crate::{Arguments, KernelParameters, Scalar, TypeLayout};
 /// A type that device memory can hold, and that a kernel can take by value.
 ///
 /// Integers, floats, [`DevicePtr`](crate::DevicePtr) and arrays of elements are elements. The
-/// features `half`, `float8` and `num-complex` add those crates' types. Derive it for a struct:
+/// features `half`, `float8` and `num-complex` add those crates' types. With the feature `derive`,
+/// derive it for a struct:
 ///
 /// ```
 /// #[derive(Clone, Copy, warpline::Element)]
@@ -24,7 +25,7 @@ use crate::{Arguments, KernelParameters, Scalar, TypeLayout};
 /// Every bit pattern is a valid value, and the type has no padding, references or interior
 /// mutability.
 #[diagnostic::on_unimplemented(
-    note = "any bit pattern must be a valid element: use `u8` for `bool`, and `#[derive(Element)]` on a `#[repr(C)]` struct"
+    note = "any bit pattern must be a valid element: use `u8` for `bool`, and `#[derive(Element)]` (feature `derive`) on a `#[repr(C)]` struct"
 )]
 pub unsafe trait Element: KernelParameters + Copy + Send + Sync + 'static {
     /// The number type that it is, or is a vector of. `None` for a struct.
