@@ -63,6 +63,8 @@ fn two_processes_take_turns_on_one_buffer() {
                 &["the allocation has"],
             );
             refused(handle.open::<[u32; 3]>(device), ErrorKind::InvalidInput, &["whole number"]);
+            // A memory checker does not count openings, and takes the first close for the last.
+            device.pool().trim()?;
             (
                 handle.open::<u32>(device)?,
                 Event::from_ipc_handle(device, hear().try_into().unwrap())?,
