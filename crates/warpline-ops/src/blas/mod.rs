@@ -18,13 +18,19 @@ pub use gemm::{Gemm, GemmElement, gemm};
 pub use gemv::{Gemv, gbmv, gemv};
 pub(crate) use product::{Product, Strides};
 pub use vectors::{asum, axpy, copy, dot, nrm2, scal, swap};
-use warpline::{DeviceViewMut, Element, Grid, Result, Stream};
+use warpline::{Device, DeviceViewMut, Element, Grid, Result, Stream};
 
-use crate::TensorViewMut;
+use crate::{TensorViewMut, team};
+
+/// The most threads for a kernel that loops over its work. PoCL compiles a second variant for grids
+/// of 2^16 threads, and aborts if that runs at the same time as the first.
+fn most_threads(device: &Device) -> usize {
+    if team::is_serial(device) { 1 << 15 } else { 1 << 28 }
+}
 
 /// For a kernel that loops over `len` items. The block is fixed, since PoCL compiles for each size.
-pub(crate) fn covering(len: usize) -> Grid {
-    Grid::covering(len.min(1 << 28)).with_block_size(128)
+pub(crate) fn covering(device: &Device, len: usize) -> Grid {
+    Grid::covering(len.min(most_threads(device))).with_block_size(128)
 }
 
 /// Lends an output to which `beta` times its old values is added. With 0 it need not have any.

@@ -2,7 +2,7 @@
 
 use warpline::{DeviceView, DeviceViewMut, Grid, Result, Stream};
 
-use super::{Product, Strides};
+use super::{Product, Strides, most_threads};
 use crate::cache::KernelFile;
 use crate::{Float, team};
 
@@ -12,8 +12,6 @@ static KERNELS: KernelFile = KernelFile::new("product.cu", include_str!("product
 const BLOCK: usize = 256;
 const TILE: [usize; 2] = [64, 64];
 const SERIAL_TILE: [usize; 2] = [8, 32];
-/// The kernels loop over what is left.
-const MOST_BLOCKS: usize = 1 << 20;
 
 /// # Safety
 /// The product is normalised, and was checked against the views.
@@ -47,6 +45,7 @@ pub(super) unsafe fn multiply<T: Float>(
             (shared, BLOCK, TILE)
         };
     let tiles = m.div_ceil(height) * n.div_ceil(width) * batches;
+    let blocks = tiles.min(most_threads(device) / block);
     let arguments = (
         (m, n, k, tiles, T::from_f64(alpha), T::from_f64(beta)),
         (a, a_row, a_column, a_batch),
@@ -54,7 +53,7 @@ pub(super) unsafe fn multiply<T: Float>(
         (c, c_row, c_batch),
     );
     // SAFETY: the product lies within the views, and each result belongs to one thread.
-    unsafe { stream.launch(&kernel, Grid::blocks(tiles.min(MOST_BLOCKS), block), arguments) }
+    unsafe { stream.launch(&kernel, Grid::blocks(blocks, block), arguments) }
 }
 
 /// `y = alpha * matrix * x + beta * y`, `batches` times.
@@ -92,7 +91,7 @@ impl MatrixVector {
         let block = if team::is_serial(device) { 1 } else { team::block_size(&kernel, BLOCK) };
         let most_lanes = if column_step == 1 { block } else { block.div_ceil(8) };
         let lanes = (terms / 4).clamp(1, most_lanes).next_power_of_two();
-        let blocks = (rows * batches).div_ceil(block / lanes).min(MOST_BLOCKS);
+        let blocks = (rows * batches).div_ceil(block / lanes).min(most_threads(device) / block);
         let arguments = (
             (rows, columns, batches, below, above, lanes as u32),
             (T::from_f64(alpha), T::from_f64(beta)),

@@ -133,9 +133,10 @@ fn exchange<T: Float>(
 ) -> Result<()> {
     y.expect_shape("y", x.shape())?;
     let (kernel, len) = (SWAP.kernel::<T>(stream.device(), "exchange")?, x.len());
+    let grid = covering(stream.device(), len);
     x.update(stream, |x| {
         // SAFETY: both have `len` elements, and each place belongs to one thread.
-        y.update(stream, |y| unsafe { stream.launch(&kernel, covering(len), (len, x, y)) })
+        y.update(stream, |y| unsafe { stream.launch(&kernel, grid, (len, x, y)) })
     })
 }
 
