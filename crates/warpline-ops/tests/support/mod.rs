@@ -4,9 +4,33 @@
 #[path = "../../../warpline/tests/common/mod.rs"]
 mod common;
 
+use std::sync::Mutex;
+
 pub use common::*;
 use safetensors::{Dtype, SafeTensors};
+use warpline::{Device, DeviceKind, Result};
 use warpline_ops::{Float, SharedTensor};
+
+/// As the runtime's, but tests take turns on PoCL, which can abort when streams run one kernel at
+/// once with grids of different sizes.
+pub fn on_devices(
+    what: &str,
+    wanted: impl Fn(&Device) -> bool,
+    test: impl Fn(&Device) -> Result<()>,
+) {
+    static POCL: Mutex<()> = Mutex::new(());
+    common::on_devices(what, wanted, |device| {
+        if !is_opencl(device) || device.summary().kind != DeviceKind::Cpu {
+            return test(device);
+        }
+        let _turn = POCL.lock();
+        test(device).and_then(|()| device.synchronize())
+    });
+}
+
+pub fn on_each_device(test: impl Fn(&Device) -> Result<()>) {
+    on_devices("a device", |_| true, test);
+}
 
 /// The float types, as tests make and compare them.
 pub trait Number: Float + Into<f64> {
