@@ -26,13 +26,14 @@ fn compiles(files: &[&str]) {
 
 #[test]
 fn the_small_files_compile() {
-    compiles(&["affine.cu", "fill.cu", "ternary.cu", "reduce.cu"]);
+    compiles(&["affine.cu", "fill.cu", "ternary.cu"]);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn the_large_files_compile() {
     compiles(&["binary.cu", "cast.cu", "conv.cu", "indexing.cu", "quantized.cu", "unary.cu"]);
+    compiles(&["reduce.cu"]);
 }
 
 #[test]

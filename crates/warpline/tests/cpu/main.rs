@@ -30,6 +30,7 @@ fn in_both_modes(test: impl Fn(&Device) -> Result<()>) {
 }
 
 #[test]
+#[ignore = "takes a minute"]
 fn the_dialect_and_the_checks_work_with_clang_too() {
     if std::process::Command::new("clang++").arg("--version").output().is_err() {
         return common::skip("needs clang++");

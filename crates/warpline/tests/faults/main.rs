@@ -180,6 +180,11 @@ fn fail_each_call(run: Run, functions: &[&str], calls: usize) {
     say(format_args!("{} driver functions failed in turn", failed.len()));
 }
 
+/// Each call costs a process, so only `scripts/test --all` goes past a function's first few.
+fn calls_to_fail() -> usize {
+    if std::env::var_os("WARPLINE_TEST_ALL").is_some() { usize::MAX } else { 3 }
+}
+
 #[test]
 fn each_cuda_call_may_fail() {
     if is_child() {
@@ -187,7 +192,7 @@ fn each_cuda_call_may_fail() {
     }
     let functions =
         ["cuInit", "cuLaunchKernelEx", "cuGraphLaunch", "cuStreamWaitValue32_v2", "cuMemFree_v2"];
-    with_stand_in(&CUDA, child(&|| ()), |run| fail_each_call(run, &functions, usize::MAX));
+    with_stand_in(&CUDA, child(&|| ()), |run| fail_each_call(run, &functions, calls_to_fail()));
 }
 
 #[test]
@@ -205,7 +210,9 @@ fn each_opencl_call_may_fail() {
             "clSetUserEventStatus",
             "clReleaseMemObject",
         ];
-        with_stand_in(&OPENCL, child(&|| ()), |run| fail_each_call(run, &functions, usize::MAX));
+        with_stand_in(&OPENCL, child(&|| ()), |run| {
+            fail_each_call(run, &functions, calls_to_fail())
+        });
         Ok(())
     });
 }
