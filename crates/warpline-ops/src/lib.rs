@@ -4,6 +4,21 @@
 //! Each operation is a function that takes a [`Stream`](warpline::Stream), its inputs as
 //! [`Tensor`]s and its outputs as [`TensorMut`]s. It checks them, queues its work and returns. If it
 //! refuses them, the outputs are as they were.
+//!
+//! ```
+//! use warpline_ops::{SharedTensor, blas, nn};
+//!
+//! let stream = warpline::Device::best()?.new_stream()?;
+//! let a = SharedTensor::from_slice([2, 2], &[1.0f32, -2.0, 3.0, -4.0])?;
+//! let mut square = SharedTensor::new([2, 2])?;
+//! blas::gemm(&stream, &blas::Gemm::new(), &a, &a, &mut square)?;
+//! nn::activate_in_place(&stream, nn::Activation::Relu, &mut square)?;
+//! assert_eq!(square.to_vec()?, [0.0, 6.0, 0.0, 10.0]);
+//! # Ok::<(), warpline::Error>(())
+//! ```
+//!
+//! The features `npy`, `safetensors` and `ndarray` add those ways in and out, and `half`, `float8`
+//! and `num-complex` those crates' element types.
 
 pub mod blas;
 mod cache;
