@@ -9,7 +9,7 @@
 
 mod capsule;
 
-use std::sync::{Mutex, mpsc};
+use std::sync::Mutex;
 
 use pyo3::exceptions::{PyBufferError, PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
@@ -175,17 +175,14 @@ impl Buffer {
     }
 }
 
-/// Waits until every imported tensor has been given back. Their deleters run among a device's
-/// callbacks and need the interpreter, so that must not end first.
+/// Waits until every imported tensor has been given back. Their deleters need the interpreter, so
+/// that must not end first.
 #[pyfunction]
 fn drain(py: Python<'_>) {
     py.detach(|| {
         for Worker { stream, .. } in WORKERS.lock().unwrap().iter() {
-            let (done, wait) = mpsc::channel();
             // After a fault there is nothing to wait for, as the tensors are leaked.
-            let _ = stream.device().synchronize();
-            let _ = stream.on_complete(move |outcome| drop(done.send(outcome)));
-            let _ = wait.recv();
+            let _ = dlpack::wait_for_deleters(stream);
         }
     });
 }

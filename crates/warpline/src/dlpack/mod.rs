@@ -34,7 +34,7 @@ use warpline_types::{Result, bail, error};
 use crate::hal::RawMemory;
 use crate::memory::{RustType, byte_len};
 use crate::runtime::failure::Verdict;
-use crate::runtime::{Block, Fencing, Mark};
+use crate::runtime::{Block, Fencing, Foreign, Mark};
 use crate::stream::Use;
 use crate::{DeviceBuffer, DeviceId, DeviceSlice, DeviceView, Element, Operand, Stream};
 
@@ -222,4 +222,20 @@ impl<T: Element> DeviceSlice for ReadOnlyBuffer<T> {
     fn as_view(&self) -> DeviceView<'_, T> {
         self.0.as_view()
     }
+}
+
+/// Waits for all work on the stream's device, and for the deleters of the imported tensors that have
+/// been dropped. Call it before the other library shuts down, without any lock that its deleters take,
+/// such as Python's.
+///
+/// # Errors
+/// As [`Device::synchronize`](crate::Device::synchronize). After a fatal fault, the tensors are leaked.
+pub fn wait_for_deleters(stream: &Stream) -> Result<()> {
+    let outcome = stream.device().synchronize();
+    // This takes the deleters' way, behind them.
+    let (alive, dropped) = std::sync::mpsc::channel::<()>();
+    let last = Foreign::new(alive);
+    stream.on_complete(move |_| drop(last))?;
+    let _ = dropped.recv();
+    outcome
 }

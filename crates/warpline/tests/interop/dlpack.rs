@@ -153,8 +153,14 @@ fn a_deleter_that_needs_the_callers_lock_holds_up_neither_frees_nor_callbacks() 
         called.recv().unwrap()?;
     }
     assert!(deleted.try_recv().is_err());
-    drop(locked);
-    assert_eq!(deleted.recv().unwrap(), [NEEDS_THE_LOCK; 8]);
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| dlpack::wait_for_deleters(&stream));
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        assert!(!waiter.is_finished());
+        drop(locked);
+        waiter.join().unwrap()
+    })?;
+    assert_eq!(deleted.try_recv().unwrap(), [NEEDS_THE_LOCK; 8]);
     Ok(())
 }
 
