@@ -52,7 +52,8 @@ impl Decoder<'_, '_> {
         if flushes && from == Type::F32 && to.format() != Some(Format::F16) {
             value = self.flush(value, from);
         }
-        let whole = self.one_of("rni rzi rmi rpi");
+        let (whole, source) = (self.one_of("rni rzi rmi rpi"), value);
+        let [is_away, is_finite] = ["rna", "satfinite"].map(|it| self.modifiers.contains(&it));
         value = match (from.format(), to.format(), whole) {
             (None, None, None) => return Ok(self.between_integers(value, from, to)),
             (Some(format), None, Some(whole)) => {
@@ -75,7 +76,11 @@ impl Decoder<'_, '_> {
             return Ok(self.clamp(value, to));
         }
         let value = self.clamp(value, to);
-        Ok(self.rarely(false, &[value], |&[a, ..]| a << TF32_SHIFT))
+        Ok(self.rarely(false, &[value, source], move |&[a, source, ..]| {
+            // A GPU cuts such a NaN short, and then treats it as it does an infinity.
+            let cut = (source >> TF32_SHIFT).wrapping_sub(is_finite.into());
+            (if is_away && Format::F32.is_nan(source) { cut } else { a }) << TF32_SHIFT
+        }))
     }
 
     fn names_rounding(&self) -> bool {

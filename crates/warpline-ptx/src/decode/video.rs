@@ -90,8 +90,8 @@ impl Decoder<'_, '_> {
             },
             _ => return lacking("this instruction"),
         };
-        let result = if name == "vset" { Type::new(Class::Unsigned, 32) } else { self.ty(WORDS)? };
-        let types = [result, self.ty(WORDS)?, self.ty(WORDS)?];
+        let first = self.ty(WORDS)?;
+        let types = [first, if name == "vset" { first } else { self.ty(WORDS)? }, self.ty(WORDS)?];
         if operands.len() != 3 || count > 1 {
             exactly::<4>(operands)?;
         }
@@ -109,13 +109,18 @@ impl Decoder<'_, '_> {
             _ if selectors.iter().any(|it| it.is_negated) => {
                 return malformed("nothing may be negated");
             }
-            (_, 1) => self.video_scalar(parts, combine)?,
+            (_, 1) => self.video_scalar(parts, combine, name == "vshl")?,
             _ => self.video_vector(parts, count, combine)?,
         };
         self.assign(&operands[0], Type::B32, value)
     }
 
-    fn video_scalar(&mut self, parts: Parts, combine: fn(i128, i128) -> i128) -> Result<Register> {
+    fn video_scalar(
+        &mut self,
+        parts: Parts,
+        combine: fn(i128, i128) -> i128,
+        shifts: bool,
+    ) -> Result<Register> {
         let Parts { types, selectors, inputs, saturates, .. } = parts;
         let field = |index: usize| selectors[index].field(types[index]);
         let ((result, position), left, right) = (field(0)?, field(1)?, field(2)?);
@@ -125,14 +130,23 @@ impl Decoder<'_, '_> {
             Some(_) => i128::max,
             None => |value, _| value,
         };
+        // Where the manual and a GPU differ, this follows the GPU.
         Ok(self.rarely(false, &inputs, move |&[a, b, c, _]| {
             let value = combine(left.0.integer(a >> left.1), right.0.integer(b >> right.1));
             // The result in between has 34 bits.
             let value = Type::new(Class::Signed, 34).integer(value as u64);
-            let value =
-                then(if saturates { result.clamp(value) } else { value }, types[0].integer(c));
+            let unsigned = |value: i128| i128::from(value as u64);
+            let value = match (saturates, result.bits, result.is_signed()) {
+                (false, ..) => value,
+                (true, 32, false) if !shifts => value.max(0),
+                (true, 32, _) => result.clamp(value),
+                (true, ..) => result.clamp(unsigned(value)),
+            };
+            let value = if types[0].is_signed() { value } else { unsigned(value) };
+            let value = then(value, types[0].integer(c));
             let mask = ((1 << result.bits) - 1) << position;
-            c & !mask | (value as u64) << position & mask
+            let shift = if result.bits == 8 { position } else { 0 };
+            c & !mask | (value as u64) << shift & mask
         }))
     }
 

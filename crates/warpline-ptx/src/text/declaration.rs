@@ -176,7 +176,7 @@ impl Lexer<'_> {
             let Some(ty) = it.ty else { return self.skip_braces().map(|_| it) };
             sizes[0] = if is_open { MAX_BYTES } else { sizes[0] };
             let end = self.initial(&mut it.initial, ty, 0, &sizes)?;
-            it.bytes = if is_open { end } else { it.bytes };
+            it.bytes = if is_open { end.next_multiple_of(sizes[1].max(1)) } else { it.bytes };
         }
         Ok(it)
     }
@@ -195,8 +195,8 @@ impl Lexer<'_> {
             if end + part[0] > start + whole {
                 return Err(lexer.error("there are more values than the variable has room for"));
             }
-            lexer.initial(to, ty, end, part)?;
-            end += part[0];
+            // A GPU does not fill a short row up with zeros, though the manual says so.
+            end = lexer.initial(to, ty, end, part)?;
             Ok(())
         })?;
         Ok(end)

@@ -9,6 +9,8 @@ const THREADS: usize = 1024;
 /// Each kind of operand has a column of numbers for each of its places.
 const LETTERS: &str = "phrlHRLcfdtebEBq";
 const PLACES: usize = 5;
+/// How many results of each approximate form are recorded.
+const SAMPLES: usize = 48;
 
 /// The forms of one line.
 struct Family {
@@ -16,6 +18,12 @@ struct Family {
     result: char,
     last_digits: u64,
     absolute: f64,
+}
+
+impl Family {
+    fn is_exact(&self) -> bool {
+        self.last_digits == 0 && self.absolute == 0.0
+    }
 }
 
 /// What a shell makes of `a{b,c}`.
@@ -128,9 +136,32 @@ fn operand(letter: char, random: &mut Random) -> u64 {
     }
 }
 
+/// The instruction, with what it needs around it to leave all that it does in its first operand.
+fn statement(name: &str, operands: &[String], bits: usize, offset: usize) -> String {
+    let (result, plain) = (&operands[0], format!("{name} {};", operands.join(", ")));
+    if let Some(rest) = name.strip_prefix("atom.") {
+        let space = &rest[..6];
+        let at = if space == "global" { format!("[%y + {offset}]") } else { "[%r10]".to_owned() };
+        let (first, others) = (&operands[1], operands[2..].join(", "));
+        return format!(
+            "st.{space}.b{bits} {at}, {first}; {name} {result}, {at}, {others};
+             ld.{space}.b{bits} {result}, {at};"
+        );
+    }
+    let kind = if name.starts_with("sub") { "sub" } else { "add" };
+    let takes_carry = ["addc", "subc", "madc"].iter().any(|it| name.starts_with(it));
+    let before = format!("shl.b32 %r9, %r0, 31; {kind}.cc.u32 %r9, 1, %r9; ");
+    let before = if kind == "add" { before.replace("1, %r9", "%r9, %r9") } else { before };
+    let after = format!("{kind}c.u{bits} {result}, {result}, 0;");
+    [if takes_carry { &before } else { "" }, &plain, if name.contains(".cc") { &after } else { "" }]
+        .concat()
+}
+
 /// One kernel, which gives a row of results for each form.
 fn source(family: &Family) -> Source {
-    let mut body = "mad.lo.u64 %x, %i, 8, %x; mad.lo.u64 %y, %i, 8, %y;\n".to_owned();
+    let mut body = "mad.lo.u64 %x, %i, 8, %x; mad.lo.u64 %y, %i, 8, %y; .shared .b64 s[256];
+        mov.u32 %r10, s; mov.u32 %r9, %tid.x; mad.lo.u32 %r10, %r9, 8, %r10;\n"
+        .to_owned();
     for (row, form) in family.forms.iter().enumerate() {
         let (name, operands) = form.split_once(' ').unwrap();
         let mut spelled = Vec::new();
@@ -154,8 +185,8 @@ fn source(family: &Family) -> Source {
         let (number, prefix) =
             if prefix == "%p" { ("selp.b32 %r1, 1, 0, %p1;", "%r") } else { ("", prefix) };
         body += &format!(
-            "{name} {}; {number} st.global.b{bits} [%y + {offset}], {prefix}1;\n",
-            spelled.join(", ")
+            "{} {number} st.global.b{bits} [%y + {offset}], {prefix}1;\n",
+            statement(name, &spelled, bits, offset)
         );
     }
     module("", &body)
@@ -230,7 +261,7 @@ fn differences(
 fn every_form_runs_and_gives_one_thread_what_it_gives_many() -> Result<()> {
     const ALONE: usize = 64;
     let (operands, mut wrong, mut count) = (operands(), Vec::new(), 0);
-    for family in families() {
+    for family in families().into_iter().filter(|it| !it.forms[0].contains(".sync")) {
         let alone = results(&cpu(), &family, &operands, Grid::blocks(ALONE, 1))?;
         let together = results(&cpu(), &family, &operands, Grid::blocks(1, ALONE))?;
         wrong.extend(differences(&family, &operands, &alone, &together, ALONE));
@@ -240,18 +271,65 @@ fn every_form_runs_and_gives_one_thread_what_it_gives_many() -> Result<()> {
     Ok(())
 }
 
+/// A line that stands for a family's results: a hash of them all where they are exact, and otherwise
+/// the first few of each form.
+fn record(family: &Family, results: &[u64]) -> Vec<u64> {
+    if !family.is_exact() {
+        return results.chunks(THREADS).flat_map(|row| &row[..SAMPLES]).copied().collect();
+    }
+    let mix = |hash: u64, &bits: &u64| Random(hash ^ with_one_nan(family, bits)).next();
+    vec![results.iter().fold(0, mix)]
+}
+
+fn with_one_nan(family: &Family, all: u64) -> u64 {
+    let Some((exponent_bits, bits)) = format(family.result) else { return all };
+    let (size, infinity) =
+        ((1u64 << (exponent_bits + bits)) - 1, ((1u64 << exponent_bits) - 1) << bits);
+    (0..if family.result.is_uppercase() { 2 } else { 1 }).fold(all, |all, half| {
+        let is_nan = all >> (16 * half) & size > infinity;
+        if is_nan { all | (size << 1 | 1) << (16 * half) } else { all }
+    })
+}
+
+/// With `WARPLINE_RECORD` set to a path, this writes what `forms.recorded` holds.
 #[test]
 fn every_form_gives_a_gpus_results() {
     let is_recent =
         |device: &Device| common::is_cuda(device) && device.summary().version.major() == 9;
     common::on_devices("a Hopper GPU", is_recent, |device| {
         let (operands, mut wrong) = (operands(), Vec::new());
+        let mut recorded = format!("# {}\n", device.summary().name);
         for family in families() {
-            let of =
-                |device: &Device| results(device, &family, &operands, Grid::blocks(4, THREADS / 4));
-            wrong.extend(differences(&family, &operands, &of(&cpu())?, &of(device)?, THREADS));
+            let of = |device| results(device, &family, &operands, Grid::blocks(4, THREADS / 4));
+            let (engine, expected) = (cpu(), of(device)?);
+            wrong.extend(differences(&family, &operands, &of(&engine)?, &expected, THREADS));
+            let words: Vec<_> =
+                record(&family, &expected).iter().map(|it| format!("{it:x}")).collect();
+            recorded += &format!("{}\t{}\n", family.forms[0], words.join(" "));
+        }
+        if let Some(path) = std::env::var_os("WARPLINE_RECORD") {
+            std::fs::write(path, recorded)?;
         }
         assert!(wrong.is_empty(), "{wrong:#?}");
         Ok(())
     });
+}
+
+#[test]
+fn every_form_gives_the_results_recorded_on_a_gpu() -> Result<()> {
+    let (operands, families) = (operands(), families());
+    let lines: Vec<_> = include_str!("forms.recorded").lines().skip(1).collect();
+    assert_eq!(lines.len(), families.len());
+    for (family, line) in families.iter().zip(lines) {
+        let (name, words) = line.split_once('\t').unwrap();
+        let expected: Vec<_> =
+            words.split(' ').map(|it| u64::from_str_radix(it, 16).unwrap()).collect();
+        let all = results(&cpu(), family, &operands, Grid::blocks(4, THREADS / 4))?;
+        let found = record(family, &all);
+        let is_close = !family.is_exact()
+            && found.iter().zip(&expected).all(|(&found, &it)| agree(family, found, it));
+        assert_eq!((name, found.len()), (&*family.forms[0], expected.len()));
+        assert!(is_close || found == expected, "one of {:?}", family.forms);
+    }
+    Ok(())
 }

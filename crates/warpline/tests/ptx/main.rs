@@ -47,7 +47,7 @@ fn with_cuda(text: &str, test: impl Fn(&dyn Fn(&str) -> Kernel) -> Result<()>) {
 /// its two arrays in `%x` and `%y`, and with its rank in the grid in `%i`.
 fn module(before: &str, body: &str) -> Source {
     let text = format!(
-        ".version 8.5\n.target sm_90a\n.address_size 64\n{before} .visible .entry k(.param .u64 x, \
+        ".version 8.7\n.target sm_90a\n.address_size 64\n{before} .visible .entry k(.param .u64 x, \
          .param .u64 y) {{ .reg .b64 %x, %y, %i, %l<64>; .reg .b32 %r<400>; .reg .b16 %h<8>; \
          .reg .pred %p<16>; ld.param.u64 %x, [x]; ld.param.u64 %y, [y]; mov.u32 %r0, %tid.x; \
          mov.u32 %r1, %ctaid.x; mov.u32 %r2, %ntid.x; mad.lo.u32 %r0, %r1, %r2, %r0; \

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use warpline::{Device, Grid, Result};
 
-use crate::common::Random;
-use crate::{everywhere, module, run, with_cuda};
+use crate::common::{self, Random};
+use crate::{cpu, everywhere, module, run, with_cuda};
 
 type Matrix = Vec<Vec<i32>>;
 
@@ -461,6 +461,50 @@ fn an_mma_of_8_bit_reals_adds_in_hoppers_order() {
                 [of_first_lane(a, 4), of_first_lane(0x3c3c_3c3c, 2), of_first_lane(0x3c00, 2)];
             assert_eq!(apply(device, instruction, &operands, &[])?[0][0], expected);
         }
+        Ok(())
+    });
+}
+
+/// Registers whose numbers have any sign and fraction, and sizes that are not far apart.
+fn random_registers(random: &mut Random, ty: &str, like: Vec<Vec<u64>>) -> Vec<Vec<u64>> {
+    let (any, set) = match ty {
+        "f64" => (0x80ff_ffff_ffff_ffff, 0x3f00_0000_0000_0000),
+        "f32" | "tf32" => (0x87ff_ffff, 0x3800_0000),
+        "bf16" => (0x87ff_87ff, 0x3800_3800),
+        "f16" | "e5m2" | "e4m3" => (0xbfbf_bfbf, 0),
+        _ => (0xffff_ffff, 0),
+    };
+    like.iter().map(|it| it.iter().map(|_| random.next() & any | set).collect()).collect()
+}
+
+#[test]
+fn sums_are_rounded_as_a_gpus_are() {
+    let is_hopper = |it: &Device| common::is_cuda(it) && it.summary().version.major() == 9;
+    common::on_devices("a Hopper GPU", is_hopper, |device| {
+        let (random, mut wrong) = (&mut Random(6), Vec::new());
+        for (factors, sum, shapes) in MMA {
+            let (left, right) = factors.split_once('.').unwrap();
+            for &[m, k] in shapes {
+                let zeros = |rows, columns| vec![vec![0; columns]; rows];
+                let operands = [
+                    random_registers(random, left, of_a(left, &zeros(m, k))),
+                    random_registers(random, right, of_b(right, &zeros(k, 8))),
+                    random_registers(random, sum, of_sum(sum, &zeros(m, 8))),
+                ];
+                let instruction = format!(
+                    "mma.sync.aligned.m{m}n8k{k}.row.col.{sum}.{factors}.{sum}{} $2, $0, $1, $2;",
+                    if left == "b1" { ".and.popc" } else { "" }
+                );
+                let [found, expected] =
+                    [&cpu(), device].map(|it| apply(it, &instruction, &operands, &[]));
+                let (found, expected) = (found?, expected?);
+                if found != expected {
+                    println!("{instruction} {operands:x?} {found:x?} {expected:x?}");
+                    wrong.push(instruction);
+                }
+            }
+        }
+        assert!(wrong.is_empty(), "{wrong:#?}");
         Ok(())
     });
 }

@@ -99,9 +99,10 @@ fn nesting_past_the_limit_is_refused_and_long_text_is_not() {
 }
 
 #[test]
-fn constants_initial_values_scopes_and_vectors_mean_what_the_manual_says() {
-    let before = ".const .u32 table[2][3] = {{1}, {4, 5}}; .global .u32 open[] = {7, 8, 9}; \
-                  .global .u64 links[2] = {generic(table) + 16, generic(open) + 8}; \
+fn constants_initial_values_scopes_and_vectors_mean_what_they_do_on_a_gpu() {
+    let before = ".const .u32 table[2][3] = {{1, 2, 3}, {4}}; .global .u32 open[] = {7, 8, 9}; \
+                  .const .u32 short[2][3] = {{1}, {4, 5}}; \
+                  .global .u64 links[2] = {generic(table) + 8, generic(open) + 8}; \
                   .func (.reg .u32 sum) add(.reg .u32 a, .reg .v2 .u32 b) \
                   { add.u32 sum, a, b.x; add.u32 sum, sum, b.y; ret; }";
     let cases: [(&str, u32); 14] = [
@@ -109,9 +110,9 @@ fn constants_initial_values_scopes_and_vectors_mean_what_the_manual_says() {
         ("mov.u32 %r3, -7 / 2 + (-1 < 0U ? 100 : 010) + 0b11 + WARP_SZ;", 40),
         ("mov.f32 %r3, 1.5e+1 / 4.0;", 3.75f32.to_bits()),
         ("mov.b32 %r3, 0f3F800000;", 1f32.to_bits()),
-        ("ld.const.u32 %r3, [table + 4];", 0),
-        ("ld.const.u32 %r3, [table + 12];", 4),
-        ("ld.global.u64 %l1, [links]; ld.u32 %r3, [%l1];", 5),
+        ("ld.const.u32 %r3, [table + 16];", 0),
+        ("ld.const.u32 %r3, [short + 4];", 4),
+        ("ld.global.u64 %l1, [links]; ld.u32 %r3, [%l1];", 3),
         ("ld.global.u64 %l1, [links + 8]; ld.u32 %r3, [%l1 + -4];", 8),
         ("{ .global .u32 own = 11; ld.global.u32 %r3, [own]; }", 11),
         ("mov.u32 %r3, 1; { .reg .b32 %r3; mov.u32 %r3, 2; }", 1),
