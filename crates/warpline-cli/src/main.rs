@@ -5,6 +5,7 @@ mod devices;
 mod doctor;
 mod failure;
 mod file;
+mod findings;
 mod inspect;
 mod options;
 mod print;

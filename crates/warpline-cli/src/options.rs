@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use warpline::DeviceId;
@@ -135,9 +136,8 @@ pub struct Run {
     /// A device such as cuda:0, opencl:1 or cpu [default: WARPLINE_DEVICE, or the best for FILE]
     #[arg(long, value_name = "ID")]
     pub device: Option<DeviceId>,
-    /// Run on the CPU device, and report the line of a bad access or a race
-    #[arg(long)]
-    pub check: bool,
+    #[command(flatten)]
+    pub checks: Checks,
     /// Run N more times from the same inputs, and print the median time
     #[arg(long, value_name = "N")]
     pub repeat: Option<NonZero<usize>>,
@@ -146,6 +146,45 @@ pub struct Run {
     /// One argument for each parameter of the kernel
     #[arg(last = true, value_name = "ARG", value_hint = ValueHint::FilePath)]
     pub arguments: Vec<OsString>,
+}
+
+/// Each of these turns checked mode on.
+#[derive(Args)]
+pub struct Checks {
+    /// Run on the CPU device, and report the lines of bad accesses, races and deadlocks
+    #[arg(long)]
+    pub check: bool,
+    /// As --check, and warnings fail too
+    #[arg(long)]
+    pub strict: bool,
+    /// As --check, and stop when no block has ended for so long [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// As --check, without the findings that this file lists
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Vec<PathBuf>,
+    /// As --check, and write the findings to this file as SARIF
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+}
+
+impl Checks {
+    pub fn are_asked(&self) -> bool {
+        self.check
+            || self.strict
+            || self.timeout.is_some()
+            || !self.suppressions.is_empty()
+            || self.sarif.is_some()
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let limit = text
+        .parse()
+        .ok()
+        .filter(|&it| it > 0.0)
+        .and_then(|it| Duration::try_from_secs_f64(it).ok());
+    limit.ok_or_else(|| "it must be a number of seconds above 0".to_owned())
 }
 
 fn block(text: &str) -> Result<[usize; 3], String> {

@@ -45,11 +45,21 @@ pub(super) enum Request {
     /// The value is a `double`'s bits, and the detail points at the name of the integer type.
     Conversion,
     Subnormal,
+    StackOverflow,
+    /// A call through a pointer that is null, or nearly so.
+    BadCall,
+    /// The value is the size. Answers with the address, or 0.
+    Allocate,
+    /// The value is the address.
+    Free,
+    /// A checked kernel has run for a while.
+    Tick,
 }
 
 /// What a checked kernel is about to do to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
+#[expect(dead_code, reason = "kernels construct the variants")]
 pub(super) enum Access {
     Read,
     Write,
@@ -58,12 +68,14 @@ pub(super) enum Access {
     AtomicLoad,
     /// An atomic change that is none of the next two.
     Update,
-    /// A compare-and-swap, minimum or maximum, for which a stale plain read is a fair first guess.
-    Converge,
+    /// A compare-and-swap.
+    Swap,
     Exchange,
-    /// A volatile read in a loop that waits for it to change.
-    Watch,
     Fence,
+    /// It closes a group of asynchronous copies.
+    Commit,
+    /// It waits for all such groups but as many of the latest as the address says.
+    Await,
 }
 
 /// One thread of a block.
@@ -78,12 +90,20 @@ pub(super) struct Fiber {
     pub previous: *mut Fiber,
     pub index: [u32; 3],
     /// In checked mode, how many of the loops that it is in are waiting for memory to change.
-    pub watching: u32,
+    pub watching: u16,
+    /// In checked mode, the flags below for the atomic or the fence that it is at.
+    pub ordering: u8,
+    /// In checked mode, whether its writes are asynchronous.
+    pub is_copying: bool,
     /// The answer to its last request.
     pub value: u64,
 }
 
 impl Fiber {
+    pub const IN_BLOCK: u8 = 1;
+    pub const ACQUIRES: u8 = 2;
+    pub const RELEASES: u8 = 4;
+
     pub const IDLE: Self = Self {
         stack: 0,
         resume: 0,
@@ -92,6 +112,8 @@ impl Fiber {
         previous: std::ptr::null_mut(),
         index: [0; 3],
         watching: 0,
+        ordering: 0,
+        is_copying: false,
         value: 0,
     };
 }
@@ -117,6 +139,9 @@ pub(super) struct Block {
     /// Where the `__shared__` variables of fixed size start.
     pub static_shared: usize,
     pub static_shared_bytes: usize,
+    /// The memory of the fibers' stacks.
+    pub stacks: usize,
+    pub stacks_bytes: usize,
     /// Takes a mask, a value, a detail and the caller's address. Gives the fiber to run next.
     pub request: unsafe extern "C" fn(*mut Block, Request, u32, u64, u64, usize) -> *mut Fiber,
     /// Takes an address, a size and the caller's address. Tells whether the access may happen.
@@ -145,7 +170,6 @@ pub(super) struct Kernel {
     /// Whether each thread needs a fiber of its own.
     pub fibers: bool,
     pub prints: bool,
-    pub allocates: bool,
 }
 
 #[repr(C)]

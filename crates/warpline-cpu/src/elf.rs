@@ -84,9 +84,11 @@ pub(super) fn space_variables(mut object: Vec<u8>) -> Result<Vec<u8>> {
         |kind| matches!(kind, SectionKind::UninitializedTls | SectionKind::UninitializedData);
     let sections = file.sections().filter(|section| takes_no_bytes(section.kind()));
     let sizes: Vec<_> = sections.map(|section| (section.index().0, section.size())).collect();
+    // Each thread that runs the module clears all of its shared variables.
+    let share = (4 << 20) / sizes.len().max(1) as u64;
     for (index, size) in sizes {
         let at = headers + index * size_of::<elf::SectionHeader64<LittleEndian>>() + SIZE_FIELD;
-        let spaced = size + size.clamp(1 << 10, 64 << 10);
+        let spaced = size + size.max(share).clamp(1 << 10, 64 << 10);
         object[at..at + 8].copy_from_slice(&spaced.to_le_bytes());
     }
     Ok(object)

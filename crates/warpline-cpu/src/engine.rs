@@ -23,7 +23,7 @@ impl Choice {
     /// Chooses for a source, if this machine has what that takes. `asked` is the program's wish.
     ///
     /// # Errors
-    /// `Unsupported` if the engine cannot run the language, and `Unavailable` if it has no compiler.
+    /// `Unsupported` if the device cannot run the language, and `Unavailable` if it has no compiler.
     pub fn new(language: Language, checked: bool, asked: Option<CpuEngine>) -> Result<Self> {
         let named = || {
             let name = std::env::var_os(VARIABLE).filter(|name| !name.is_empty())?;
@@ -33,7 +33,10 @@ impl Choice {
             // Only one engine can run these, so a wish is not about them.
             (Language::Ptx | Language::Fatbin | Language::Prebuilt, _) => (CpuEngine::Ptx, false),
             (Language::Cuda | Language::Portable, Some(engine)) => (engine, false),
-            (Language::Cuda, None) if !checked && interpreted::has_compiler_and_headers() => {
+            (Language::Cuda | Language::Portable, None)
+                if (checked || language == Language::Cuda)
+                    && interpreted::has_compiler_and_headers() =>
+            {
                 (CpuEngine::Ptx, true)
             }
             (Language::Cuda | Language::Portable, None) => (CpuEngine::Cxx, false),
@@ -43,12 +46,6 @@ impl Choice {
             ),
         };
         match engine {
-            CpuEngine::Ptx if checked => {
-                bail!(
-                    Unsupported,
-                    "checked mode takes CUDA C++ and portable sources on the C++ engine, but no PTX"
-                )
-            }
             CpuEngine::Ptx => interpreted::accepts(language)?,
             _ => drop(Toolchain::find()?),
         }
@@ -63,7 +60,7 @@ impl Choice {
         if self.engine != CpuEngine::Ptx {
             return cxx::identity(self.checked);
         }
-        let second = self.has_second.then(|| cxx::identity(false).ok());
+        let second = self.has_second.then(|| cxx::identity(self.checked).ok());
         Ok(format!(
             "ptx {} {} {second:?}",
             env!("WARPLINE_FINGERPRINT"),
@@ -79,9 +76,10 @@ impl Choice {
         if self.engine != CpuEngine::Ptx {
             return cxx::compile(source, self.checked);
         }
-        ptx::compile(source).or_else(|refusal| {
+        ptx::compile(source, self.checked).or_else(|refusal| {
             // The host's compiler takes more, and installing NVRTC must not break what it ran.
-            let Some(Ok(mut binary)) = self.has_second.then(|| cxx::compile(source, false)) else {
+            let Some(Ok(mut binary)) = self.has_second.then(|| cxx::compile(source, self.checked))
+            else {
                 return Err(refusal);
             };
             let warning =

@@ -1,8 +1,9 @@
-//! Turns a fault into an error that names the kernel, the lines, the threads and the memory.
+//! Turns a fault into a report that names the kernel, the lines, the threads and the memory.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use warpline_types::{Error, FaultKind, FaultSite, KernelFault, Parameter, ParameterKind, error};
+use warpline_types::{FaultKind, FaultSite, KernelFault, Parameter, ParameterKind};
 
 use crate::launch::{Shape, position};
 
@@ -15,11 +16,42 @@ pub(crate) enum Owner<'f> {
     Global(&'f str),
     Shared(&'f str),
     DynamicShared,
+    /// A block's shared memory, where no variable is.
+    AllShared,
+    Parameters,
+    /// A buffer whose address the host has taken.
+    Exposed,
+    Local,
+    Heap,
     /// Stacks, literals and the runtime's own.
     Private,
 }
 
+impl Owner<'_> {
+    pub fn name(self) -> String {
+        match self {
+            Self::Argument(index, parameter) => {
+                let name = parameter.name.as_ref().map_or(String::new(), |n| format!(" (`{n}`)"));
+                format!("argument {}{name}", index + 1)
+            }
+            Self::Global(name) => format!("`{name}`"),
+            Self::Shared(symbol) => {
+                let name = warpline_compile::signature::source_name(symbol);
+                format!("shared `{}`", name.rsplit("::").next().unwrap_or_default())
+            }
+            Self::AllShared => "shared memory".to_owned(),
+            Self::Parameters => "the kernel's parameters".to_owned(),
+            Self::Exposed => "a buffer".to_owned(),
+            Self::DynamicShared => "dynamic shared memory".to_owned(),
+            Self::Local => "a local variable".to_owned(),
+            Self::Heap => "a block from `malloc`".to_owned(),
+            Self::Declared | Self::Private => "memory that the launch declared".to_owned(),
+        }
+    }
+}
+
 /// Memory that a report can name.
+#[derive(Clone)]
 pub(crate) struct Place<'f> {
     pub owner: Owner<'f>,
     pub range: Range<usize>,
@@ -28,10 +60,11 @@ pub(crate) struct Place<'f> {
 /// A thread at a place in its code.
 #[derive(Clone, Copy)]
 pub(crate) struct Actor {
+    /// Its block's number. Those of a cluster follow each other.
     pub block: u64,
     pub thread: usize,
     /// The engine's number for that place.
-    pub site: usize,
+    pub site: u32,
 }
 
 /// Boxed, so that the result of each checked access is one word.
@@ -45,13 +78,29 @@ struct Facts {
     other: Option<(Actor, String)>,
     argument: Option<usize>,
     index: Option<i64>,
+    hint: Option<&'static str>,
+    is_warning: bool,
+    /// Whether the other site's thread is unknown.
+    is_other_a_place: bool,
 }
 
 impl Fault {
     #[cold]
     pub fn new(kind: FaultKind, actor: Actor, what: String) -> Self {
-        let (location, other, argument, index) = (None, None, None, None);
-        Self(Box::new(Facts { kind, actor, what, location, other, argument, index }))
+        let (location, other, argument, index, hint) = (None, None, None, None, None);
+        let (is_warning, is_other_a_place) = (false, false);
+        Self(Box::new(Facts {
+            kind,
+            actor,
+            what,
+            location,
+            other,
+            argument,
+            index,
+            hint,
+            is_warning,
+            is_other_a_place,
+        }))
     }
 
     pub fn at(mut self, file: String, line: u32) -> Self {
@@ -63,6 +112,37 @@ impl Fault {
     pub fn against(mut self, other: Actor, did: String) -> Self {
         self.0.other = Some((other, did));
         self
+    }
+
+    /// Adds a second place, and what happened there, as a clause.
+    pub fn after(mut self, site: u32, happened: String) -> Self {
+        (self.0.other, self.0.is_other_a_place) =
+            (Some((Actor { site, ..self.0.actor }, happened)), true);
+        self
+    }
+
+    pub fn with_hint(mut self, hint: &'static str) -> Self {
+        self.0.hint = Some(hint);
+        self
+    }
+
+    #[expect(clippy::wrong_self_convention, reason = "it reads as the others do")]
+    pub fn as_warning(mut self, is_warning: bool) -> Self {
+        self.0.is_warning = is_warning;
+        self
+    }
+
+    pub fn kind(&self) -> FaultKind {
+        self.0.kind
+    }
+
+    /// What faults of the same cause have in common.
+    pub fn identity(&self) -> (FaultKind, [u32; 3]) {
+        let Facts { kind, actor, other, is_warning, .. } = &*self.0;
+        (
+            *kind,
+            [actor.site, other.as_ref().map_or(u32::MAX, |it| it.0.site), !u32::from(*is_warning)],
+        )
     }
 
     pub fn with_index(mut self, index: i64) -> Self {
@@ -85,24 +165,20 @@ impl Fault {
         what: impl FnOnce(&str, &str) -> String,
     ) -> Self {
         let Some(Place { owner, range }) = place else {
-            let place = format!("address {address:#x}");
+            // Others differ from run to run.
+            let is_small = address as u64 >> 32 == 0;
+            let place =
+                if is_small { format!("address {address:#x}") } else { "an address".into() };
             return Self::new(kind, actor, what(&place, "which the launch was not given"));
         };
         let (mut element, mut argument) = (None, None);
-        let name = match owner {
-            Owner::Argument(index, parameter) => {
-                argument = Some(index);
-                if let ParameterKind::Pointer { pointee: Some(pointee), .. } = parameter.kind {
-                    element = Some(pointee.size.max(1));
-                }
-                let name = parameter.name.as_ref().map_or(String::new(), |n| format!(" (`{n}`)"));
-                format!("argument {}{name}", index + 1)
+        if let Owner::Argument(index, parameter) = owner {
+            argument = Some(index);
+            if let ParameterKind::Pointer { pointee: Some(pointee), .. } = parameter.kind {
+                element = Some(pointee.size.max(1));
             }
-            Owner::Global(name) => format!("`{name}`"),
-            Owner::Shared(name) => format!("shared `{name}`"),
-            Owner::DynamicShared => "dynamic shared memory".to_owned(),
-            Owner::Declared | Owner::Private => "memory that the launch declared".to_owned(),
-        };
+        }
+        let name = owner.name();
         let (unit, size) = element.map_or(("byte", 1), |size| ("element", size));
         let index = (address.wrapping_sub(range.start) as i64).div_euclid(size as i64);
         let (place, size) =
@@ -130,32 +206,72 @@ impl Fault {
         Self::at_address(FaultKind::OutOfBounds, actor, place, address, what)
     }
 
+    pub fn misaligned(
+        actor: Actor,
+        place: Option<Place<'_>>,
+        address: usize,
+        alignment: usize,
+    ) -> Self {
+        let what = |place: &str, _: &str| {
+            format!("misaligned access at {place}: its type needs a multiple of {alignment} bytes")
+        };
+        Self::at_address(FaultKind::Misaligned, actor, place, address, what)
+    }
+
+    pub fn freed(actor: Actor, access: &str, place: Place<'_>, address: usize) -> Self {
+        let end =
+            if place.owner == Owner::Local { "its function has returned" } else { "it was freed" };
+        let what = |place: &str, _: &str| format!("{access} at {place}, after {end}");
+        Self::at_address(FaultKind::Freed, actor, Some(place), address, what)
+    }
+
+    pub fn bad_free(actor: Actor) -> Self {
+        let what = "`free` of an address that `malloc` has not handed out, or that has been freed";
+        Self::new(FaultKind::Freed, actor, what.into())
+    }
+
+    pub fn division(actor: Actor, is_by_zero: bool) -> Self {
+        let what = match is_by_zero {
+            true => "integer division by zero",
+            false => "integer division overflows: the least value of its type is divided by -1",
+        };
+        Self::new(FaultKind::DivisionByZero, actor, what.into())
+    }
+
+    pub fn timeout(actor: Actor, limit: Duration, state: &str) -> Self {
+        let what = format!("no block has ended for {limit:?}{state}");
+        let hint = "if the kernel does need longer, raise the limit: `--timeout`, or WARPLINE_CHECK_TIMEOUT";
+        Self::new(FaultKind::Timeout, actor, what).with_hint(hint)
+    }
+
     /// `line_of` gives the file and the line of an actor's site.
-    pub fn into_error(
+    pub fn report(
         self,
         kernel: &str,
         shape: Shape,
-        line_of: impl Fn(usize) -> Option<(String, u32)>,
-    ) -> Error {
-        let Facts { kind, actor, what, location, other, argument, index } = *self.0;
-        let site_of = |actor: Actor| {
-            FaultSite::new(
-                line_of(actor.site),
-                position(actor.block, shape.blocks),
-                position(actor.thread as u64, shape.threads),
-            )
+        line_of: &dyn Fn(u32) -> Option<(String, u32)>,
+    ) -> KernelFault {
+        let Facts { kind, actor, what, location, other, is_other_a_place, .. } = *self.0;
+        let site_of = |actor: Actor, label: String| {
+            let thread = position(actor.thread as u64, shape.threads);
+            FaultSite::new(line_of(actor.site), shape.block_index(actor.block), thread, label)
         };
-        let mut site = site_of(actor);
+        let mut site = site_of(actor, what);
         site.location = location.or(site.location);
-        let mut message = format!("{kernel}: {}{}: {what}", place(&site, "", ": "), who(&site));
+        let mut message =
+            format!("{kernel}: {}{}: {}", place(&site, "", ": "), who(&site), site.label);
         let other = other.map(|(other, did)| {
-            let other = site_of(other);
-            message += &format!("; {} {did}{}", who(&other), place(&other, " at ", ""));
+            let mut other = site_of(other, did);
+            if !is_other_a_place {
+                other.label = format!("{} {}", who(&other), other.label);
+            }
+            message += &format!("; {}{}", other.label, place(&other, " at ", ""));
             other
         });
-        let mut fault = KernelFault::new(kind, kernel.to_owned(), site);
-        (fault.other, fault.argument, fault.index) = (other, argument, index);
-        error!(TaskFailed, "{message}").with_kernel_fault(fault)
+        let mut fault = KernelFault::new(kind, kernel.to_owned(), site, message);
+        (fault.other, fault.argument, fault.index) = (other, self.0.argument, self.0.index);
+        (fault.hint, fault.is_warning) = (self.0.hint, self.0.is_warning);
+        fault
     }
 }
 

@@ -21,6 +21,23 @@ impl Shape {
     pub(crate) fn block_threads(&self) -> usize {
         self.threads.iter().product::<u32>() as usize
     }
+
+    pub(crate) fn block_count(&self) -> u64 {
+        self.blocks.iter().map(|&count| u64::from(count)).product()
+    }
+
+    pub(crate) fn cluster_blocks(&self) -> usize {
+        self.cluster.map_or(1, |size| size.iter().product::<u32>() as usize)
+    }
+
+    /// The index of a block by its number. The blocks of a cluster have numbers that follow each other.
+    pub(crate) fn block_index(&self, number: u64) -> [u32; 3] {
+        let Some(size) = self.cluster else { return position(number, self.blocks) };
+        let count = self.cluster_blocks() as u64;
+        let first = position(number / count, [0, 1, 2].map(|axis| self.blocks[axis] / size[axis]));
+        let within = position(number % count, size);
+        [0, 1, 2].map(|axis| first[axis] * size[axis] + within[axis])
+    }
 }
 
 /// The position of the `rank`th thread or block, with x changing fastest.

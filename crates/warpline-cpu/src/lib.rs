@@ -2,19 +2,22 @@
 //!
 //! There are two engines, and an [`engine::Choice`] picks one for a source. The one in [`ptx`] interprets
 //! PTX. For the other, [`compile`] makes a shared object of CUDA C++ with the system's compiler, a
-//! [`Program`] loads it, and [`launch()`] spreads a kernel's blocks over the cores. In checked mode
-//! every access of such a kernel passes through the checker. The limits are an H100's, so that the
+//! [`Program`] loads it, and [`launch()`] spreads a kernel's blocks over the cores. In checked mode,
+//! both feed every access to [`check`]. The limits are an H100's, so that the
 //! same launches pass and fail.
 
 mod abi;
-mod check;
+pub mod check;
 mod cxx;
 mod elf;
 pub mod engine;
+mod exposed;
 mod fault;
+mod heap;
 pub mod host;
 pub mod image;
 pub mod launch;
+mod mask;
 pub mod pages;
 mod program;
 pub mod ptx;

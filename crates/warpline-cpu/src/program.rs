@@ -10,10 +10,11 @@ use warpline_compile::{Binary, Entry};
 use warpline_types::{Result, Signature, bail, error};
 
 use super::{MAX_BLOCK_THREADS, abi, elf, pages};
+use crate::check::Reporter;
 use crate::cxx::io_error;
 
 /// A module that is loaded, with variables of its own.
-pub struct Program(Arc<Loaded>);
+pub struct Program(Arc<Loaded>, Option<Arc<Reporter>>);
 
 pub(crate) struct Loaded {
     module: *const abi::Module,
@@ -61,6 +62,8 @@ impl Variable {
 pub struct Function {
     pub(crate) program: Arc<Loaded>,
     pub(crate) signature: Signature,
+    /// There in checked mode.
+    pub(crate) reporter: Option<Arc<Reporter>>,
     index: usize,
 }
 
@@ -127,7 +130,12 @@ impl Program {
                 }),
             });
         }
-        Ok(Self(Arc::new(loaded)))
+        Ok(Self(Arc::new(loaded), None))
+    }
+
+    /// Says where a checked module's findings go. Its kernels cannot be asked for before.
+    pub fn report_to(&mut self, reporter: Reporter) {
+        self.1 = Some(Arc::new(reporter));
     }
 }
 
@@ -168,7 +176,12 @@ impl Program {
             bail!(Unsupported, "{}", unsafe { string(refusal) });
         }
         let (program, signature) = (Arc::clone(&self.0), entry.signature.clone());
-        Ok(Function { program, signature, index })
+        assert_eq!(
+            self.1.is_some(),
+            self.0.checked_image.is_some(),
+            "a checked module needs a reporter"
+        );
+        Ok(Function { program, signature, reporter: self.1.clone(), index })
     }
 
     /// Whether it has a variable that kernels may write.

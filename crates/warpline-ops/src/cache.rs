@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use warpline::{Device, Kernel, Module, Result, Source};
+use warpline::{Checker, Device, Kernel, Module, Result, Source};
 
 use crate::Float;
 use crate::error::bail;
@@ -79,13 +79,14 @@ impl<K: Eq + Hash + Clone, V> Entries<K, V> {
     }
 }
 
-/// A device as a key for compiled code, which differs in checked mode and on the PTX engine.
+/// A device as a key for compiled code, which differs for each checker and on the PTX engine.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Target(Device, [bool; 2]);
+pub(crate) struct Target(Device, Option<Result<Checker, ()>>, bool);
 
 impl Target {
     pub fn of(device: &Device) -> Self {
-        Self(device.clone(), [device.is_checked(), crate::strategy::interprets(device)])
+        let checker = device.checker().map_err(drop).transpose();
+        Self(device.clone(), checker, crate::strategy::interprets(device))
     }
 }
 

@@ -132,7 +132,8 @@ impl Strategy {
 /// Whether the device is the CPU, and runs the operations' kernels on its PTX engine.
 pub(crate) fn interprets(device: &Device) -> bool {
     device.id() == DeviceId::Cpu
-        && device.engine_for(Language::Portable).is_ok_and(|it| it == CpuEngine::Ptx)
+        // Checked mode chooses that engine unasked.
+        && device.with_checks(false).and_then(|it| it.engine_for(Language::Portable)).is_ok_and(|it| it == CpuEngine::Ptx)
 }
 
 /// Refuses work that takes one thread more loop iterations than the device runs.

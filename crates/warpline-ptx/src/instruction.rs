@@ -61,6 +61,8 @@ pub enum Special {
     DynamicShared,
     /// The local address of this offset in the function's frame.
     Local(u32),
+    /// The address of one of the module's variables in its own space, and its generic address.
+    Variable(u64, u64),
     /// The generic address of the kernel's parameters.
     Parameters,
     ParameterBytes,
@@ -75,6 +77,8 @@ pub struct Site {
     pub line: u32,
     /// The number of the source's file and the line there, if the PTX tells.
     pub source: Option<(u32, u32)>,
+    /// Whether that is there, and is not a library's.
+    pub is_users: bool,
 }
 
 /// One step of a thread.
@@ -89,6 +93,46 @@ pub struct Instruction {
     pub site: Site,
 }
 
+/// The threads for which an atomic access or a fence counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// Those of its own block.
+    Block,
+    /// Those of its own cluster.
+    Cluster,
+    /// All, and perhaps the host's too.
+    Grid,
+}
+
+/// How an atomic access or a fence orders its thread's other accesses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ordering {
+    /// For whom.
+    pub scope: Scope,
+    /// Whether the later ones come after what others have released.
+    pub acquires: bool,
+    /// Whether the earlier ones come before what follows another's acquiring.
+    pub releases: bool,
+}
+
+impl Ordering {
+    /// An access that is atomic for all threads, and orders nothing.
+    pub const RELAXED: Self = Self { scope: Scope::Grid, acquires: false, releases: false };
+}
+
+/// Asynchronous work that a thread collects in groups, and waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    /// `cp.async`.
+    Copies,
+    /// The reading side of bulk copies to global memory.
+    BulkReads,
+    /// Their writing side.
+    BulkWrites,
+    /// What `wgmma` reads from shared memory.
+    Products,
+}
+
 /// A load or a store of one element for each of its registers.
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
@@ -100,6 +144,26 @@ pub struct Access {
     pub element_bytes: usize,
     /// Whether other threads may use the same bytes at the same time.
     pub is_strong: bool,
+    /// If it is atomic. Any other strong access is `volatile`, or passes by the caches.
+    pub ordering: Option<Ordering>,
+}
+
+impl Access {
+    /// One that is not strong.
+    pub fn plain(space: Space, offset: i64, element_bytes: usize) -> Self {
+        Self { space, offset, element_bytes, is_strong: false, ordering: None }
+    }
+}
+
+/// What an atomic change does with the old value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// It combines it with an operand.
+    Combine,
+    /// It replaces it.
+    Exchange,
+    /// It replaces it if it is the one expected.
+    Swap,
 }
 
 /// Gives what an atomic operation stores. It takes the old value, two operands, and whether the
@@ -114,6 +178,10 @@ pub struct Atomic {
     pub bytes: usize,
     /// The change.
     pub update: Update,
+    /// What kind of change that is.
+    pub change: Change,
+    /// See [`Ordering`].
+    pub ordering: Ordering,
 }
 
 /// A part of a frame's local memory that holds an argument or a result.
@@ -140,6 +208,9 @@ pub enum Callee {
     Allocate,
     /// `free`.
     Free,
+    /// `__warpline_bad_index`, which checked mode puts into sources. It takes an index that is out of
+    /// bounds, and the array's length.
+    BadIndex,
 }
 
 /// A call.
@@ -203,7 +274,14 @@ pub enum Action {
     /// value. With 16 bytes, each value is two registers.
     Atomic(Atomic),
     /// Orders the thread's accesses.
-    Fence,
+    Fence(Ordering),
+    /// Closes a group of the thread's asynchronous work.
+    Commit(Channel),
+    /// Waits for all such groups but so many of the latest. Each is complete at once, so only a
+    /// checker has anything to do for this, for `Commit` and for `Entrust`.
+    Await(Channel, usize),
+    /// Makes the `mbarrier` at the input's address wait for the thread's copies so far.
+    Entrust(Space),
     /// Copies so many bytes from global to shared memory. The inputs are the destination, the source
     /// and the bytes to read; the rest are zeros.
     Copy(usize),

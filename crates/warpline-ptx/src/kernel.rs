@@ -40,6 +40,10 @@ pub struct Function {
     pub local_bytes: u32,
     /// The alignment of that.
     pub local_alignment: u32,
+    /// What it declares as `.local`.
+    pub arrays: Vec<Slot>,
+    /// Where the variables start that a compiler has put into the first of those.
+    pub variables: Vec<u32>,
     /// The register that holds the top of the stack, if the function moves it.
     pub stack_top: Option<u32>,
 }
@@ -53,6 +57,8 @@ pub struct Kernel {
     indices: HashMap<usize, usize>,
     /// Where each parameter lies.
     pub parameters: Vec<Slot>,
+    /// The symbol and the place of each shared variable.
+    pub shared_variables: Vec<(String, Slot)>,
     /// The size of the shared variables.
     pub static_shared_bytes: u64,
     /// The alignment of the dynamic shared memory.
@@ -111,6 +117,8 @@ impl Linker<'_> {
             bail!(Compile, "`{}` is far larger than shared memory", short(&variable.name));
         }
         self.kernel.static_shared_bytes = offset + variable.bytes - RESERVED_SHARED_BYTES;
+        let slot = Slot { offset: offset as u32, bytes: variable.bytes as u32 };
+        self.kernel.shared_variables.push((variable.name.clone(), slot));
         self.shared.extend(index.map(|index| (index, offset as u32)));
         Ok(offset as u32)
     }

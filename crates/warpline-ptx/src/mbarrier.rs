@@ -23,8 +23,8 @@ pub enum Step {
     Test,
 }
 
-/// The parity of the phase that a token stands for.
-pub(crate) fn parity(token: u64) -> u64 {
+/// The parity of the phase that a barrier is in, or that a token stands for.
+pub fn parity(token: u64) -> u64 {
     token >> 63
 }
 

@@ -46,6 +46,19 @@ pub enum Algebra {
     Select,
 }
 
+/// What a checker has to know of an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caveat {
+    /// Nothing.
+    None,
+    /// It divides integers, with a sign or without.
+    Divides(bool),
+    /// It multiplies two `int`s, and keeps the lower half.
+    MayWrap,
+    /// It gives the address of the variable at this offset in the frame.
+    Locates(u32),
+}
+
 /// An operation for whole warps. It takes the first warp's results and three operands, a bit for
 /// each operand that is the same in all warps, and the number of warps.
 ///
@@ -64,6 +77,8 @@ pub struct Operation {
     pub vector: Option<Vector>,
     /// See [`Algebra`].
     pub algebra: Algebra,
+    /// See [`Caveat`].
+    pub caveat: Caveat,
     /// With a `vector`, which operands have 64 bits.
     pub(crate) wide_inputs: &'static [bool],
     pub(crate) is_wide: bool,
@@ -84,7 +99,7 @@ impl Operation {
         wide_inputs: &'static [bool],
         is_wide: bool,
     ) -> Self {
-        Self { scalar, vector, algebra: Algebra::Other, wide_inputs, is_wide }
+        Self { scalar, vector, algebra: Algebra::Other, caveat: Caveat::None, wide_inputs, is_wide }
     }
 
     /// Gives all that [`fast!`] makes one type, and so one box.
@@ -99,6 +114,10 @@ impl Operation {
 
     pub(crate) fn is(self, algebra: Algebra) -> Self {
         Self { algebra, ..self }
+    }
+
+    pub(crate) fn but(self, caveat: Caveat) -> Self {
+        Self { caveat, ..self }
     }
 }
 

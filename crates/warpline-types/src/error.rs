@@ -63,14 +63,15 @@ struct Details {
     kind: ErrorKind,
     message: String,
     driver_code: Option<i32>,
-    fault: Option<KernelFault>,
+    faults: Vec<KernelFault>,
 }
 
 impl Error {
     /// Makes an error, for libraries that build on warpline.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, message: message.into(), driver_code: None, fault: None }))
+        let (message, faults) = (message.into(), Vec::new());
+        Self(Arc::new(Details { kind, message, driver_code: None, faults }))
     }
 
     /// What sort of thing went wrong.
@@ -90,14 +91,26 @@ impl Error {
         self
     }
 
-    /// What a kernel did wrong and where, if the CPU device caught it.
+    /// What a kernel did wrong and where, if the CPU device caught it. Of several faults, this is the
+    /// first.
     pub fn kernel_fault(&self) -> Option<&KernelFault> {
-        self.0.fault.as_ref()
+        self.0.faults.first()
+    }
+
+    /// Each distinct fault that failed the launch, with errors before warnings.
+    pub fn kernel_faults(&self) -> &[KernelFault] {
+        &self.0.faults
     }
 
     #[doc(hidden)]
-    pub fn with_kernel_fault(mut self, fault: KernelFault) -> Self {
-        Arc::make_mut(&mut self.0).fault = Some(fault);
+    pub fn of_faults(faults: Vec<KernelFault>) -> Self {
+        let lines: Vec<_> = faults.iter().map(KernelFault::to_string).collect();
+        Self::new(ErrorKind::TaskFailed, lines.join("\n")).with_kernel_faults(faults)
+    }
+
+    #[doc(hidden)]
+    pub fn with_kernel_faults(mut self, faults: Vec<KernelFault>) -> Self {
+        Arc::make_mut(&mut self.0).faults = faults;
         self
     }
 

@@ -4,17 +4,20 @@
 //! What is hidden from the documentation here is for the other crates only.
 
 mod array;
+mod checker;
 mod engine;
 mod error;
 mod fault;
 pub mod fingerprint;
 mod library;
 mod signature;
+mod suppression;
 mod version;
 
 pub use array::descriptor::{ArrayDescriptor, ArrayShape, RawArrayDescriptor};
 pub use array::format::{ArrayFlags, ArrayFormat};
 pub use array::sampling::{AddressMode, Filter, Sampling};
+pub use checker::Checker;
 pub use engine::CpuEngine;
 pub use error::{Error, ErrorKind, Result};
 pub use fault::{FaultKind, FaultSite, KernelFault};

@@ -21,20 +21,25 @@ use warpline_ops::UntypedTensor;
 
 use self::bind::Bound;
 use self::syntax::Argument;
-use crate::failure::{Failure, Result, reworded, usage};
+use crate::failure::{Failure, Result, failed, reworded, usage};
+use crate::findings;
 use crate::options::Run;
 use crate::print::{count, note, out};
 
 pub fn run(options: &Run) -> Result<()> {
     let arguments = parse(&options.arguments)?;
     let named = options.device.or_else(|| std::env::var("WARPLINE_DEVICE").ok()?.parse().ok());
-    let for_opencl = matches!(named, Some(DeviceId::OpenCl(_))) && !options.check;
+    let for_opencl = matches!(named, Some(DeviceId::OpenCl(_))) && !options.checks.are_asked();
     let source = options.file.source(std::slice::from_ref(&options.kernel), for_opencl)?;
-    outputs::check(arguments.iter().filter_map(|argument| match argument {
+    let arrays = arguments.iter().filter_map(|argument| match argument {
         Argument::Array { save_to, .. } => save_to.as_deref(),
         _ => None,
-    }))?;
+    });
+    outputs::check(arrays.chain(options.checks.sarif.as_deref()))?;
     let device = choose_device(options, &source)?;
+    let checker =
+        device.checker()?.map(|usual| findings::checker(usual, &options.checks)).transpose()?;
+    let device = checker.as_ref().map_or(Ok(device.clone()), |it| device.with_checker(it))?;
     let (kernel, stream) = (compile(&device, source, &options.kernel)?, device.new_stream()?);
     let bound = bind::bind(&stream, kernel.signature(), arguments, options.shared)?;
     let grid = Grid::blocks(options.grid, options.block);
@@ -46,7 +51,24 @@ pub fn run(options: &Run) -> Result<()> {
     crash::report_crashes(&device);
     let repeats = options.repeat.map_or(0, usize::from);
     let inputs = if repeats > 0 { launch.copy_inputs()? } else { Vec::new() };
-    launch.time()?;
+    let outcome = launch.time();
+    let mut checked = String::new();
+    if let Some(checker) = &checker
+        && outcome.as_ref().err().is_none_or(|it| it.kernel_fault().is_some())
+    {
+        let summary = findings::show(checker);
+        if let Some(path) = &options.checks.sarif {
+            outputs::save_text(
+                path,
+                &findings::sarif::log(&checker.findings(), options.checks.strict),
+            )?;
+        }
+        if outcome.is_err() {
+            return Err(failed!("{}: the checks found {summary}", launch.kernel.signature().name));
+        }
+        checked = format!(", and the checks found {summary}");
+    }
+    outcome?;
     let results = launch.results()?;
     let mut times = Vec::new();
     for _ in 0..repeats {
@@ -55,7 +77,6 @@ pub fn run(options: &Run) -> Result<()> {
     }
     outputs::save(&results)?;
 
-    let checked = if device.is_checked() { ", and the checks found no fault" } else { "" };
     let name = &launch.kernel.signature().name;
     match options.grid.contains(&0) {
         true => note!("{name}: no thread ran on {device}, since the grid has no block"),
@@ -75,9 +96,18 @@ fn parse(arguments: &[OsString]) -> Result<Vec<Argument>> {
 
 fn choose_device(options: &Run, source: &Source) -> Result<Device> {
     let language = source.language();
-    match (options.device, options.check) {
-        (_, true) if !matches!(language, Language::Cuda | Language::Portable) => {
-            Err(usage!("--check takes .cu files, not {language}"))
+    match (options.device, options.checks.are_asked()) {
+        (_, true)
+            if !matches!(
+                language,
+                Language::Cuda
+                    | Language::Portable
+                    | Language::Ptx
+                    | Language::Fatbin
+                    | Language::Prebuilt
+            ) =>
+        {
+            Err(usage!("--check takes .cu files and PTX, not {language}"))
         }
         (None | Some(DeviceId::Cpu), true) => Ok(Device::open(DeviceId::Cpu)?.with_checks(true)?),
         (Some(id), true) => Err(usage!("--check runs on `cpu`, not on {id}: leave out --device")),
@@ -120,7 +150,7 @@ struct Launch {
 
 impl Launch {
     /// Runs the kernel to its end, and gives the time that the device took.
-    fn time(&mut self) -> Result<Duration> {
+    fn time(&mut self) -> warpline::Result<Duration> {
         let arguments = bind::arguments(&mut self.bound);
         let start = self.stream.timed_event()?;
         // SAFETY: the kernel is the user's own program, and this process exists to run it.
@@ -134,7 +164,7 @@ impl Launch {
             libc::fflush(std::ptr::null_mut())
         };
         outcome?;
-        Ok(end.elapsed_since(&start)?)
+        end.elapsed_since(&start)
     }
 
     fn results(&mut self) -> Result<Vec<(PathBuf, UntypedTensor)>> {

@@ -1,7 +1,7 @@
 //! The files that a run writes. All are written in full before any is replaced.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use warpline_ops::{UntypedTensor, npy};
@@ -26,12 +26,23 @@ pub fn check<'a>(outputs: impl Iterator<Item = &'a Path>) -> Result<()> {
 }
 
 pub fn save(outputs: &[(PathBuf, UntypedTensor)]) -> Result<()> {
+    save_with(outputs, |writer, array| npy::write(writer, array).map_err(io::Error::other))
+}
+
+pub fn save_text(path: &Path, text: &str) -> Result<()> {
+    save_with(&[(path.to_owned(), text)], |writer, text| writer.write_all(text.as_bytes()))
+}
+
+fn save_with<T>(
+    outputs: &[(PathBuf, T)],
+    put: impl Fn(&mut BufWriter<&File>, &T) -> io::Result<()>,
+) -> Result<()> {
     let mut written = Vec::new();
-    for (path, array) in outputs {
+    for (path, contents) in outputs {
         let write = || {
             let (file, draft) = start(path)?;
             let mut writer = BufWriter::new(&draft.file);
-            npy::write(&mut writer, array).map_err(io::Error::other)?;
+            put(&mut writer, contents)?;
             writer.into_inner()?.sync_all()?;
             Ok((path, file, draft))
         };

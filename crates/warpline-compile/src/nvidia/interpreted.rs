@@ -5,7 +5,7 @@ use std::path::Path;
 use warpline_types::{Result, Version, bail};
 
 use super::options::{for_ptx, has_option};
-use super::{ANY_DRIVER, Prebuilt, Target, choice};
+use super::{ANY_DRIVER, Prebuilt, Target, choice, subscripts};
 use crate::headers::FOR_NVRTC;
 use crate::{Binary, Language, Source, image};
 
@@ -30,7 +30,24 @@ pub fn identity(language: Language) -> Result<String> {
 }
 
 /// A binary whose image is PTX. A fatbin's may have up to `max_bytes` once it is unpacked.
-pub fn compile(source: &Source, max_bytes: usize) -> Result<Binary> {
+pub fn compile(source: &Source, checked: bool, max_bytes: usize) -> Result<Binary> {
+    if !checked || !source.language.is_c_like() {
+        return to_ptx(source, max_bytes);
+    }
+    // The optimiser deletes faults along with the code that has them.
+    let has_levels = choice::choose(TARGET)?.0.version >= Version::new(12, 9);
+    let mut plain = source.clone();
+    if !["device-debug", "Ofast-compile"].iter().any(|name| has_option(&source.options, name)) {
+        plain
+            .options
+            .push(if has_levels { "--Ofast-compile=max" } else { "--device-debug" }.into());
+    }
+    // Tokens can mislead, and the user's own errors should be about the user's own text.
+    let guarded = subscripts::guarded(&plain).and_then(|source| to_ptx(&source, max_bytes).ok());
+    guarded.map_or_else(|| to_ptx(&plain, max_bytes), Ok)
+}
+
+fn to_ptx(source: &Source, max_bytes: usize) -> Result<Binary> {
     let mut changed = source.clone();
     match source.language {
         Language::Prebuilt => return Prebuilt::from_bytes(&source.code)?.ptx(LATEST).cloned(),
@@ -86,5 +103,8 @@ pub fn is_library_file(name: &str) -> bool {
         folder.ends_with("include")
             && (parent.contains("cuda") || parent.contains("nvidia") || parent.contains("targets"))
     };
-    is_stand_in || name.contains("__nv_nvrtc_builtin_header") || path.ancestors().any(is_toolkits)
+    is_stand_in
+        || name.ends_with(subscripts::HEADER)
+        || name.contains("__nv_nvrtc_builtin_header")
+        || path.ancestors().any(is_toolkits)
 }

@@ -20,6 +20,8 @@ mod nvvm;
 mod options;
 mod prebuilt;
 mod signatures;
+#[cfg(feature = "cpu")]
+mod subscripts;
 mod target;
 #[cfg(test)]
 mod tests;

@@ -1,267 +1,242 @@
-//! Checked mode: judges each access of a kernel before it happens.
+//! The checker, which both engines feed.
 //!
-//! [`map`] says whether the memory may be used at all, [`shadow`] who used it last, and [`order`]
-//! whether anything stands between the two. The first fault ends the launch.
+//! An engine keeps accesses within bounds itself. It tells an [`Inspector`] of each one before it
+//! happens, and of each barrier and fence. `shadow` remembers earlier accesses, `order` says which of
+//! them a thread comes after, and `races` judges the others. `findings` makes the reports.
 
-mod copies;
-mod lines;
-mod map;
+mod access;
+mod barriers;
+mod clock;
+mod findings;
+mod flights;
 mod order;
+mod races;
 mod shadow;
+mod tag;
+pub mod unwritten;
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-use warpline_types::{FaultKind, Result};
+use rustc_hash::FxHashMap;
+use warpline_ptx::Ordering;
+use warpline_sys::sync::Mutex;
 
-pub(super) use self::lines::line_of;
-use self::map::Map;
-pub(super) use self::order::BlockOrder;
-use self::order::Order;
-use self::shadow::{Cell, Record};
-use super::abi::Access;
-use super::program::Function;
-use crate::fault::{Actor, Fault};
-use crate::launch::{Argument, Shape};
+pub(crate) use self::access::{Access, Kind, Landing, Reach, Threads, Touch};
+pub(crate) use self::barriers::Arrival;
+use self::barriers::Phase;
+pub(crate) use self::findings::Findings;
+pub use self::findings::Reporter;
+use self::flights::Flights;
+use self::order::{Local, Order, Point};
+use self::races::{RecentReads, Unsettled};
+pub(crate) use self::shadow::Pages;
+use self::shadow::{PAGE_BYTES, Page};
+pub(crate) use self::tag::{Tag, ones};
+use crate::launch::Shape;
+use crate::mask::Mask;
 
-pub(super) struct Checker<'f> {
-    pub order: Order,
-    map: Map<'f>,
-    base: usize,
-    dynamic_shared_bytes: usize,
-    suspect: Option<Suspect>,
-}
-
-/// A write that races with an earlier access. It is harmless if it stores what was there, as when
-/// many threads raise one flag, and that shows only after it has happened.
-struct Suspect {
-    race: Race,
-    before: SmallVec<[u8; 16]>,
-}
-
+/// What an [`Inspector`] may take for granted.
 #[derive(Clone, Copy)]
-struct Race {
-    actor: Actor,
-    kind: Access,
-    address: usize,
-    earlier: Record,
+pub(crate) struct Promises {
+    /// No thread makes an atomic access.
+    pub has_no_atomics: bool,
+    /// Nothing orders two teams, and the launch ends at the first finding. Other inspectors may then
+    /// work on other teams at the same time.
+    pub is_hasty: bool,
+    /// The source is portable, so all threads that have not returned must meet at the same barrier.
+    pub is_portable: bool,
 }
 
-impl Access {
-    fn reads(self) -> bool {
-        !matches!(self, Self::Write | Self::VolatileWrite | Self::Exchange)
-    }
-
-    fn writes(self) -> bool {
-        !matches!(self, Self::Read | Self::VolatileRead | Self::Watch | Self::AtomicLoad)
-    }
-
-    fn is_plain(self) -> bool {
-        matches!(self, Self::Read | Self::Write)
-    }
-
-    fn is_volatile(self) -> bool {
-        matches!(self, Self::VolatileRead | Self::VolatileWrite | Self::Watch)
-    }
-
-    fn is_atomic(self) -> bool {
-        !self.is_plain() && !self.is_volatile()
-    }
-
-    fn noun(self) -> &'static str {
-        match (self.is_atomic(), self.writes()) {
-            (true, _) => "atomic access",
-            (false, true) => "write",
-            (false, false) => "read",
-        }
-    }
-
-    /// Whether two unordered accesses, of which one writes, are a race.
-    fn clashes_with(self, other: Self, in_one_warps_shared_memory: bool) -> bool {
-        match (self, other) {
-            (Self::Read, Self::Converge) | (Self::Converge, Self::Read) => false,
-            (Self::Watch, _) | (_, Self::Watch) => self.is_plain() || other.is_plain(),
-            // Such code counts on lanes running in lockstep, which here they never do.
-            _ if self.is_volatile() && other.is_volatile() => in_one_warps_shared_memory,
-            _ => self.is_plain() || other.is_plain(),
-        }
-    }
+/// Checks the teams that one worker runs.
+pub(crate) struct Inspector<'p> {
+    pages: GlobalPages<'p>,
+    order: Order,
+    shape: Shape,
+    promises: Promises,
+    /// For each team that has begun, whether it has ended without releasing anything to others.
+    sealed: Vec<bool>,
+    unsettled: Option<Unsettled>,
+    pub findings: Findings,
+    /// How often a strong write has changed global memory, or a plain one may have.
+    pub changes: u64,
 }
 
-impl<'f> Checker<'f> {
-    /// Points `arguments` at copies of their views.
-    ///
-    /// # Safety
-    /// The views stay valid as long as the checker lives.
-    pub unsafe fn new(
-        function: &'f Function,
-        shape: Shape,
-        arguments: &mut [Argument],
-    ) -> Result<Self> {
-        Ok(Self {
-            order: Order::default(),
-            // SAFETY: the caller's promise.
-            map: unsafe { Map::new(function, arguments) }?,
-            base: function.program.base,
-            dynamic_shared_bytes: shape.shared_bytes,
-            suspect: None,
+/// A running cluster, or a block that is in none.
+#[derive(Default)]
+pub(crate) struct Team {
+    number: u32,
+    order: Local,
+    shared: FxHashMap<usize, Page>,
+    flights: Flights,
+    /// One of each for each block.
+    phases: Vec<Phase>,
+    recent: Vec<RecentReads>,
+}
+
+/// A barrier for some threads.
+#[derive(Clone, Copy)]
+pub(crate) enum Meeting {
+    /// A team's, by its address or by any small number.
+    InTeam(usize),
+    OfGrid,
+}
+
+struct GlobalPages<'p> {
+    all: &'p Pages,
+    recent: Vec<Option<(usize, &'p Mutex<Page>)>>,
+}
+
+impl GlobalPages<'_> {
+    const RECENT: usize = 509;
+
+    /// Lends the page that starts at an address: a team's, or else a global one.
+    #[inline(always)]
+    fn with<R>(
+        &mut self,
+        shared: &mut FxHashMap<usize, Page>,
+        reach: Reach,
+        start: usize,
+        work: impl FnOnce(&mut Page) -> R,
+    ) -> R {
+        let mut guard;
+        work(if reach == Reach::Team {
+            shared.entry(start / PAGE_BYTES).or_insert_with(Page::of_shared_memory)
+        } else {
+            let recent = &mut self.recent[start / PAGE_BYTES % Self::RECENT];
+            guard = match *recent {
+                Some((known, page)) if known == start => page.lock(),
+                _ => recent.insert((start, self.all.get(start))).1.lock(),
+            };
+            &mut guard
         })
     }
+}
 
-    /// Allows a processor thread its shared memory, and ranges that need no checks.
-    pub fn add_worker(&mut self, storage: usize, dynamic: usize, private: &[Range<usize>]) {
-        self.map.add_worker(storage, dynamic..dynamic + self.dynamic_shared_bytes, private);
+/// The start of each page that a range touches, with the offset and the size of its part there.
+fn pieces(range: Range<usize>) -> impl Iterator<Item = (usize, usize, usize)> {
+    let starts = (range.start / PAGE_BYTES * PAGE_BYTES..range.end).step_by(PAGE_BYTES);
+    starts.map(move |start| {
+        let first = range.start.max(start);
+        (start, first - start, range.end.min(start + PAGE_BYTES) - first)
+    })
+}
+
+impl<'p> Inspector<'p> {
+    pub fn new(pages: &'p Pages, shape: Shape, promises: Promises) -> Self {
+        Self {
+            pages: GlobalPages { all: pages, recent: vec![None; GlobalPages::RECENT] },
+            order: Order::new(shape.block_count()),
+            shape,
+            promises,
+            sealed: Vec::new(),
+            unsettled: None,
+            findings: Findings::default(),
+            changes: 0,
+        }
     }
 
-    pub fn remove_worker(&mut self, storage: usize) {
-        self.map.remove_worker(storage);
+    /// Makes a team the one of this number. Unless it is hasty, teams begin in their order.
+    pub fn begin(&mut self, team: &mut Team, number: u64) {
+        let (blocks, threads) = (self.shape.cluster_blocks(), self.shape.block_threads());
+        team.number = number as u32;
+        self.order.begin(&mut team.order, (number * blocks as u64) as u32, blocks, threads);
+        team.shared.values_mut().for_each(Page::renew);
+        team.flights = Flights::default();
+        team.phases.resize_with(blocks, Phase::default);
+        team.phases.iter_mut().for_each(Phase::clear);
+        team.recent.resize_with(blocks, RecentReads::default);
+        team.recent.iter_mut().for_each(RecentReads::clear);
+        if !self.promises.is_hasty {
+            self.sealed.resize(self.sealed.len().max(team.number as usize + 1), false);
+        }
     }
 
-    /// Copies the kernel's results to the views.
-    ///
-    /// # Safety
-    /// No kernel is running.
-    pub unsafe fn write_back(&self) {
-        // SAFETY: the caller's promise, and that of `new`.
-        unsafe { self.map.write_back() }
+    pub fn end(&mut self, team: &Team) {
+        if let Some(is_sealed) = self.sealed.get_mut(team.number as usize) {
+            *is_sealed = !team.order.has_released;
+        }
     }
 
-    #[inline]
-    pub fn access(
+    /// Whether its clock has run out, so that it can tell no more.
+    pub fn is_spent(&self) -> bool {
+        self.order.now >= u32::MAX - 1
+    }
+
+    pub fn fence(&mut self, team: &mut Team, rank: usize, thread: usize, ordering: Ordering) {
+        self.order.fence(&mut team.order.blocks[rank], thread, ordering);
+    }
+
+    /// All threads of a block have met. One that has ended counts as there.
+    pub fn meet(&mut self, team: &mut Team, rank: usize) {
+        self.order.meet(&mut team.order.blocks[rank]);
+        team.phases[rank].end();
+        team.recent[rank].clear();
+    }
+
+    pub fn meet_in_warp(&mut self, team: &mut Team, rank: usize, warp: usize, lanes: u32) {
+        self.order.meet_in_warp(&mut team.order.blocks[rank], warp, lanes);
+    }
+
+    fn with_point(
         &mut self,
-        block: &mut BlockOrder,
-        actor: Actor,
-        kind: Access,
-        address: usize,
-        bytes: usize,
-    ) -> Result<(), Fault> {
-        // A copy of a struct announces its write before its read, so only a write proves that the
-        // write before it has happened.
-        if kind.writes() {
-            self.settle()?;
-        }
-        if bytes == 0 {
-            if kind == Access::Fence {
-                self.order.fence(block, actor.thread);
+        team: &mut Team,
+        at: Meeting,
+        work: impl FnOnce(&mut Order, &mut [order::Block], &mut Point),
+    ) {
+        let Local { blocks, points, has_released, .. } = &mut team.order;
+        match at {
+            Meeting::InTeam(key) => work(&mut self.order, blocks, points.entry(key).or_default()),
+            Meeting::OfGrid => {
+                let mut point = std::mem::take(&mut self.order.grid_point);
+                work(&mut self.order, blocks, &mut point);
+                (self.order.grid_point, *has_released) = (point, true);
             }
-            return Ok(());
         }
-        let Some(index) = self.map.find(actor.site, address, bytes, kind.writes()) else {
-            return self.map.refusal(actor, kind.noun(), address, bytes).map_or(Ok(()), Err);
-        };
-        let part = &self.map.parts[index];
-        if let Some(stand_in) = part.stand_in {
-            self.map.stand_ins[stand_in].touch(address, bytes);
-        }
-        let Some(shadow) = part.shadow else { return Ok(()) };
-        let is_shared = part.is_shared();
-        if kind.is_plain() {
-            return self.record(block, actor, kind, address..address + bytes, shadow, is_shared);
-        }
-        if kind.is_atomic() && !address.is_multiple_of(bytes) {
-            return Err(self.misaligned(actor, address, bytes));
-        }
-        let location = (address, is_shared.then_some(block.block));
-        if kind != Access::VolatileWrite {
-            self.order.acquire(block, actor.thread, location);
-        }
-        self.record(block, actor, kind, address..address + bytes, shadow, is_shared)?;
-        // An exchange is how locks are left and flags are raised, with or without a fence.
-        if kind == Access::Exchange {
-            self.order.fence(block, actor.thread);
-        }
-        if kind.writes() {
-            self.order.release(block, actor.thread, location);
-        }
-        Ok(())
     }
 
-    /// Compares an access with the last ones to the same bytes, and takes their place.
-    #[inline]
-    fn record(
-        &mut self,
-        block: &BlockOrder,
-        actor: Actor,
-        kind: Access,
-        range: Range<usize>,
-        shadow: usize,
-        is_shared: bool,
-    ) -> Result<(), Fault> {
-        let (order, thread) = (&self.order, actor.thread);
-        let site = actor.site.wrapping_sub(self.base) as u32;
-        let record = Record::new(order.now(), block.block, thread, kind, site);
-        // What earlier blocks did to shared memory is gone.
-        let since = if is_shared { block.began_at } else { 1 };
-        let is_past = |old: Record| old.time() < since || order.plainly_follows(block, thread, old);
-        let races = |old: &Record| {
-            !is_past(*old)
-                && kind.clashes_with(old.kind(), is_shared && old.thread() / 32 == thread / 32)
-                && !order.follows_by_atomics(block, thread, *old)
-        };
-        let (mut address, mut was_written, mut raced) = (range.start, false, None);
-        while address < range.end {
-            let (cells, bytes) = self.map.shadows[shadow].cells(address, range.end - address);
-            for Cell { write, reads } in cells {
-                was_written |= write.time() >= since;
-                raced = raced.or(Some(*write).filter(races));
-                if kind.writes() {
-                    raced = raced.or(reads.iter().copied().find(races));
-                    *write = record;
-                } else if is_past(reads[0]) {
-                    reads[0] = record;
-                } else {
-                    reads[1] = record;
-                }
-            }
-            address += bytes;
-        }
-        // A struct's padding is never written, so any written byte will do.
-        if is_shared && kind.reads() && !was_written {
-            let what = |place: &str, _: &str| {
-                format!("{} of {place}, which no thread has written yet", kind.noun())
-            };
-            return Err(self.map.fault(FaultKind::Uninitialized, actor, range.start, what));
-        }
-        let Some(earlier) = raced else { return Ok(()) };
-        let race = Race { actor, kind, address: range.start, earlier };
-        if kind != Access::Write {
-            return Err(self.race(race));
-        }
-        // SAFETY: the map allows the range, and only this thread of the launch is running.
-        let before = unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) };
-        self.suspect = Some(Suspect { race, before: before.into() });
-        Ok(())
-    }
-
-    /// Judges the running thread's last write, which has happened by now.
-    #[inline]
-    pub fn settle(&mut self) -> Result<(), Fault> {
-        if self.suspect.is_none() {
-            return Ok(());
-        }
-        let changed = self.suspect.take().filter(|Suspect { race, before }| {
-            // SAFETY: as when `before` was read.
-            let now =
-                unsafe { std::slice::from_raw_parts(race.address as *const u8, before.len()) };
-            before[..] != *now
+    pub fn arrive(&mut self, team: &mut Team, at: Meeting, rank: usize, threads: &Mask) {
+        self.with_point(team, at, |order, blocks, point| {
+            order.arrive(&blocks[rank], threads, point)
         });
-        changed.map_or(Ok(()), |suspect| Err(self.race(suspect.race)))
     }
 
-    #[cold]
-    fn race(&self, Race { actor, kind, address, earlier }: Race) -> Fault {
-        let what = |place: &str, _: &str| format!("data race: {} of {place}", kind.noun());
-        let site = self.base + earlier.site as usize;
-        let other = Actor { block: earlier.block.into(), thread: earlier.thread(), site };
-        let fault = self.map.fault(FaultKind::Race, actor, address, what);
-        fault.against(other, format!("made an unordered {}", earlier.kind().noun()))
+    /// All whom a barrier waits for have arrived.
+    pub fn complete(&mut self, team: &mut Team, at: Meeting) {
+        self.with_point(team, at, |_, _, point| point.complete());
+        if let Meeting::InTeam(key) = at {
+            team.flights.complete(key);
+        }
     }
 
-    #[cold]
-    pub fn misaligned(&self, actor: Actor, address: usize, alignment: usize) -> Fault {
-        let what = |place: &str, _: &str| {
-            format!("misaligned access at {place}: its type needs a multiple of {alignment} bytes")
-        };
-        self.map.fault(FaultKind::Misaligned, actor, address, what)
+    /// Threads go on from a barrier that is complete.
+    pub fn pass(&mut self, team: &mut Team, at: Meeting, rank: usize, threads: &Mask) {
+        if let Meeting::InTeam(key) = at {
+            self.land_at_barrier(team, key, rank, threads.first_thread());
+        }
+        self.with_point(team, at, |_, blocks, point| point.pass(&mut blocks[rank], threads));
+    }
+
+    /// That of 1, 2, 4 or 8 bytes at a multiple of that.
+    pub fn tag(&mut self, team: &mut Team, reach: Reach, address: usize, bytes: usize) -> Tag {
+        let offset = address % PAGE_BYTES;
+        self.pages.with(&mut team.shared, reach, address - offset, |page| page.tag(offset, bytes))
+    }
+
+    /// Repeats a tag of eight bytes, or the start of it, over a range.
+    pub fn set_tags(&mut self, team: &mut Team, reach: Reach, range: Range<usize>, tag: Tag) {
+        for (start, offset, bytes) in pieces(range) {
+            self.pages
+                .with(&mut team.shared, reach, start, |page| page.set_tags(offset, bytes, tag));
+        }
+    }
+
+    /// Notes a block that `malloc` has just handed out, which may have been another.
+    pub fn allocate(&mut self, range: Range<usize>) {
+        unwritten::Allocation::new(range.clone()).begin();
+        for (start, offset, bytes) in pieces(range) {
+            if let Some(page) = self.pages.all.find(start) {
+                page.lock().reuse(offset, bytes);
+            }
+        }
     }
 }

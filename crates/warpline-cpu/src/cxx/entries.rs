@@ -108,13 +108,12 @@ impl Table {
             };
             let _ = writeln!(
                 text,
-                "# 1 \"{ROW}{index}\"\n{{{}, {refusal}, {start}, {}, {}, {}, {fibers}, {}, {}}},",
+                "# 1 \"{ROW}{index}\"\n{{{}, {refusal}, {start}, {}, {}, {}, {fibers}, {}}},",
                 literal(&kernel.symbol),
                 signature::probe(index, address),
                 kernel.static_shared_bytes,
                 kernel.max_threads,
                 kernel.prints,
-                kernel.allocates,
             );
         }
         let count = self.rows.len();

@@ -17,6 +17,7 @@ mod limits;
 mod names;
 pub(super) mod options;
 mod order;
+mod pointers;
 mod prune;
 mod rewrite;
 mod shifts;
@@ -269,6 +270,9 @@ impl Build<'_> {
         let log = self.run(arguments)?;
         if cfg!(target_arch = "x86_64") {
             let mut assembly = division::guard(&self.read("module.s")?, self.checked);
+            if self.checked {
+                assembly = pointers::guard(&assembly);
+            }
             if self.checked && self.options.flushes() {
                 assembly = subnormals::watch(&assembly);
             }

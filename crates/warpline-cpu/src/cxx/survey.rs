@@ -25,7 +25,6 @@ pub(super) struct Kernel {
     pub static_shared_bytes: u64,
     pub waits: bool,
     pub prints: bool,
-    pub allocates: bool,
     /// The first piece of inline PTX that it reaches.
     pub ptx: Option<usize>,
 }
@@ -90,7 +89,6 @@ impl<'d, 'f> Graph<'d, 'f> {
                 match elf::name(target) {
                     "__warpline_may_wait" => kernel.waits = true,
                     "printf" | "puts" | "putchar" => kernel.prints = true,
-                    "malloc" | "_Znwm" | "_Znam" => kernel.allocates = true,
                     name => {
                         let ptx = name.strip_prefix(PTX_STAND_IN).and_then(|n| n.parse().ok());
                         kernel.ptx = kernel.ptx.or(ptx);

@@ -178,6 +178,7 @@ impl Toolchain {
             "-O1 -g1 -fsanitize=thread,alignment,integer-divide-by-zero",
             "-fsanitize=shift-exponent,float-cast-overflow",
             "-fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset",
+            "-fno-builtin-malloc -fno-builtin-free -fsanitize-coverage=trace-pc",
             // No access may be made up, or moved to where another thread could race with it.
             self.either(
                 "-fsanitize=bounds-strict --param=tsan-distinguish-volatile=1 \

@@ -1,8 +1,10 @@
 //! The whole engine, for the fuzz targets.
 
 use warpline_compile::{Language, Source};
+use warpline_types::Checker;
 
 use super::{Program, compile, launch};
+use crate::check::Reporter;
 use crate::launch::{Argument, Shape, View};
 
 /// Reads any bytes as PTX and as a fatbin, and runs the first kernels for a while. Each parameter of
@@ -10,8 +12,11 @@ use crate::launch::{Argument, Shape, View};
 pub fn run(bytes: &[u8]) {
     const WORDS: usize = 1024;
     let sources = [Language::Ptx, Language::Fatbin].map(|language| Source::new(language, bytes));
-    for binary in sources.iter().flat_map(compile) {
-        let Some(Ok(program)) = Program::load(&binary) else { continue };
+    for binary in sources.iter().flat_map(|source| compile(source, false)) {
+        let Some(Ok(mut program)) = Program::load(&binary) else { continue };
+        if bytes.len() % 4 < 2 {
+            program.report_to(Reporter::new(&Checker::new().quiet(true), &sources[0]));
+        }
         for function in binary.entries.iter().take(2).flat_map(|entry| program.function(entry)) {
             let mut memory: Vec<u128> = (0..3 * WORDS as u128).collect();
             let address = memory[WORDS..].as_mut_ptr().expose_provenance();

@@ -8,16 +8,19 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use warpline_ptx::addresses::RESERVED_SHARED_BYTES;
+use warpline_sys::sync::Mutex;
 use warpline_sys::workers;
-use warpline_types::{Result, bail};
+use warpline_types::{Error, FaultKind, Result, bail};
 
 use super::Function;
-use super::machine::{Block, Machine, Turn};
+use super::code::Code;
+use super::machine::{Block, Machine, Turn, Watch, Watched};
 use super::memory::{Memory, Shared, Window};
 use super::plan::Launch;
 use super::registers::Geometry;
+use crate::check::{Findings, Pages, Promises, Reporter, unwritten};
 use crate::fault::Fault;
-use crate::launch::{Argument, Shape, View, position};
+use crate::launch::{Argument, Shape, View};
 
 /// After so many rounds in which none of its clusters ended, a worker starts more.
 const PATIENCE: usize = 2048;
@@ -59,7 +62,7 @@ pub unsafe fn launch(
         0 => RESERVED_SHARED_BYTES + kernel.static_shared_bytes,
         bytes => kernel.dynamic_shared_offset() + bytes as u64,
     };
-    let launch = Launch {
+    let mut launch = Launch {
         function,
         shape,
         arguments,
@@ -78,15 +81,18 @@ pub unsafe fn launch(
         resident: AtomicUsize::new(0),
         failure: OnceLock::new(),
     };
-    workers::share(launch.workers(), &|| {
-        if let Err(fault) = Worker::new(&launch).work() {
-            launch.failure.get_or_init(|| {
-                fault.into_error(&function.signature.name, shape, |site| function.place(site))
-            });
-        }
-    });
+    let (kernel, place) = (&*function.signature.name, |site| function.place(site));
+    let outcome = if let Some(reporter) = &function.reporter {
+        // SAFETY: the caller's promise.
+        unsafe { launch.check(reporter) }
+    } else {
+        unwritten::note_unchecked(arguments);
+        workers::share(launch.workers(), &|| drop(Worker::new(&launch, None).run()));
+        let fault = launch.failure.take().map(|fault| fault.report(kernel, shape, &place));
+        fault.map_or(Ok(()), |fault| Err(Error::of_faults(vec![fault])))
+    };
     drop(storage);
-    launch.failure.into_inner().map_or(Ok(()), Err)
+    outcome
 }
 
 /// The kernel's parameters, and their addresses within that.
@@ -122,6 +128,47 @@ fn lay_out(
 }
 
 impl Launch<'_> {
+    /// Runs it in checked mode. One worker takes the clusters in their order, so that the same input
+    /// gives the same report.
+    ///
+    /// Where no block can learn of another, all workers try it first. Only if they find anything is the
+    /// launch taken back and made again.
+    ///
+    /// # Safety
+    /// As [`launch`], but for races.
+    unsafe fn check(&mut self, reporter: &Reporter) -> Result<()> {
+        let (function, limit) = (self.function, reporter.checker.time_limit());
+        let all = |test: fn(&Code) -> bool| function.codes.iter().flatten().all(test);
+        let mut promises = Promises {
+            has_no_atomics: all(|code| !code.has_atomics()),
+            is_hasty: self.workers() > 1 && !self.shape.cooperative && all(Code::is_solitary),
+            is_portable: reporter.is_portable,
+        };
+        loop {
+            let (pages, findings) = (Pages::new(), Mutex::new(Findings::default()));
+            workers::share(if promises.is_hasty { self.workers() } else { 1 }, &|| {
+                let watch =
+                    Worker::new(self, Some(Watch::new(self, &pages, promises, limit))).run();
+                watch
+                    .filter(|_| !promises.is_hasty)
+                    .into_iter()
+                    .for_each(|it| *findings.lock() = it.into_findings());
+            });
+            let (fatal, findings) = (self.failure.take(), std::mem::take(&mut *findings.lock()));
+            let is_again = promises.is_hasty
+                && fatal.as_ref().is_some_and(|it| it.kind() != FaultKind::Timeout);
+            let about = (&*function.signature.name, self.shape);
+            let outcome = (!is_again)
+                .then(|| reporter.conclude(about, findings, fatal, &|site| function.place(site)));
+            // SAFETY: the views are still valid, and the workers have ended.
+            unsafe { pages.finish(!matches!(outcome, Some(Ok(())))) };
+            match outcome {
+                Some(outcome) => return outcome,
+                None => (promises.is_hasty, self.next, self.resident) = Default::default(),
+            }
+        }
+    }
+
     fn workers(&self) -> usize {
         self.clusters.min(workers::cores() as u64) as usize
     }
@@ -140,6 +187,14 @@ impl Launch<'_> {
 struct Cluster {
     blocks: Vec<Block>,
     shared: Shared,
+    /// Used in checked mode.
+    watched: Watched,
+}
+
+impl Cluster {
+    fn state(&self) -> (&[Block], &Shared, &Watched) {
+        (&self.blocks, &self.shared, &self.watched)
+    }
 }
 
 struct Worker<'l> {
@@ -149,17 +204,29 @@ struct Worker<'l> {
     taken: Range<u64>,
     running: Vec<Cluster>,
     ended: Vec<Cluster>,
+    watch: Option<Watch<'l>>,
 }
 
 impl<'l> Worker<'l> {
-    fn new(launch: &'l Launch<'l>) -> Self {
+    fn new(launch: &'l Launch<'l>, watch: Option<Watch<'l>>) -> Self {
         Self {
             launch,
             memory: Memory::new(launch),
             taken: 0..0,
             running: Vec::new(),
             ended: Vec::new(),
+            watch,
         }
+    }
+
+    fn run(mut self) -> Option<Watch<'l>> {
+        if let Err(fault) = self.work() {
+            let is_late = self.watch.as_ref().filter(|_| fault.kind() == FaultKind::Timeout);
+            let worded =
+                is_late.map(|it| it.timeout(self.launch, self.running.iter().map(Cluster::state)));
+            self.launch.failure.get_or_init(|| worded.unwrap_or(fault));
+        }
+        self.watch
     }
 
     fn work(&mut self) -> Result<(), Fault> {
@@ -169,7 +236,8 @@ impl<'l> Worker<'l> {
             .resident_blocks(launch.shape.block_threads(), launch.shape.shared_bytes)
             / launch.cluster_blocks;
         if launch.shape.cooperative {
-            self.start(launch.clusters.div_ceil(launch.workers() as u64) as usize)?;
+            let workers = if self.watch.is_some() { 1 } else { launch.workers() };
+            self.start(launch.clusters.div_ceil(workers as u64) as usize)?;
             launch.resident.fetch_add(self.running.len().saturating_sub(1), Relaxed);
         }
         let mut waited = 0;
@@ -201,6 +269,9 @@ impl<'l> Worker<'l> {
             if waited >= PATIENCE {
                 let room = capacity.saturating_sub(launch.resident.load(Relaxed));
                 self.start(before.min(room))?;
+                if let Some(watch) = self.watch.as_mut().filter(|_| self.running.len() == before) {
+                    watch.review(launch, self.running.iter().map(Cluster::state))?;
+                }
                 launch.resident.fetch_add(self.running.len() - before, Relaxed);
                 waited = 0;
                 std::thread::yield_now();
@@ -220,15 +291,14 @@ impl<'l> Worker<'l> {
             let mut cluster = self.ended.pop().unwrap_or_else(|| Cluster {
                 blocks: (0..launch.cluster_blocks).map(Block::new).collect(),
                 shared: Shared::new(launch.cluster_blocks, launch.shared.end),
+                watched: Watched::default(),
             });
-            let first = position(
-                number,
-                [0, 1, 2].map(|axis| launch.shape.blocks[axis] / launch.cluster[axis]),
-            );
-            for (rank, block) in cluster.blocks.iter_mut().enumerate() {
-                let within = if rank == 0 { [0; 3] } else { position(rank as u64, launch.cluster) };
-                let index = [0, 1, 2].map(|axis| first[axis] * launch.cluster[axis] + within[axis]);
-                Machine::new(launch, &mut self.memory, block, &mut cluster.shared).start(index)?;
+            let Cluster { blocks, shared, watched } = &mut cluster;
+            self.watch.iter_mut().for_each(|watch| watch.begin(watched, number, blocks.len()));
+            for (rank, block) in blocks.iter_mut().enumerate() {
+                let mut machine = Machine::new(launch, &mut self.memory, block, shared);
+                machine.start(number * launch.cluster_blocks as u64 + rank as u64)?;
+                self.watch.iter_mut().for_each(|watch| watch.start(&mut machine, watched));
             }
             self.running.push(cluster);
         }
@@ -237,12 +307,21 @@ impl<'l> Worker<'l> {
 
     /// Runs each block of a cluster until it has to wait.
     fn turn(&mut self, index: usize) -> Result<Turn, Fault> {
-        let Cluster { blocks, shared } = &mut self.running[index];
+        let Cluster { blocks, shared, watched } = &mut self.running[index];
         let mut turn = Turn::Ended;
         for block in blocks.iter_mut() {
-            turn = turn.max(Machine::new(self.launch, &mut self.memory, block, shared).turn()?);
+            let mut machine = Machine::new(self.launch, &mut self.memory, block, shared);
+            turn = turn.max(match &mut self.watch {
+                Some(watch) => watch.turn(&mut machine, watched)?,
+                None => machine.turn()?,
+            });
         }
-        if turn != Turn::Ended && Block::pass_cluster_barrier(blocks) {
+        if turn == Turn::Ended {
+            self.watch.iter_mut().for_each(|watch| watch.end(watched));
+        } else if Block::pass_cluster_barrier(blocks) {
+            self.watch
+                .iter_mut()
+                .for_each(|it| it.pass_cluster_barrier(self.launch, blocks, watched));
             return Ok(Turn::Worked);
         }
         match blocks.iter_mut().find(|block| !block.has_ended()) {

@@ -10,7 +10,6 @@ pub mod fuzzing;
 mod grid;
 mod linear;
 mod machine;
-mod mask;
 mod memory;
 mod plan;
 mod registers;
@@ -23,12 +22,13 @@ use warpline_compile::nvidia::interpreted;
 use warpline_compile::{Binary, Entry, Language, Source, signature};
 pub use warpline_ptx::Bounds;
 use warpline_ptx::addresses::RESERVED_SHARED_BYTES;
-use warpline_ptx::{Kernel, Module, Placement};
+use warpline_ptx::{Instruction, Kernel, Module, Placement};
 use warpline_types::{Error, Result, Signature, bail};
 
 use self::code::Code;
 pub use self::grid::launch;
-pub use self::memory::exposed::{Exposure, free};
+use crate::check::Reporter;
+pub use crate::exposed::{Exposure, free};
 use crate::pages::{Pages, Usage};
 use crate::{MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Variable};
 
@@ -38,7 +38,7 @@ const PROCESSORS: usize = 132;
 const MAX_CLUSTER_BLOCKS: usize = 16;
 
 /// A module of PTX that is loaded, with variables of its own.
-pub struct Program(Arc<Loaded>);
+pub struct Program(Arc<Loaded>, Option<Arc<Reporter>>);
 
 struct Loaded {
     module: Module,
@@ -76,13 +76,13 @@ const MAGIC: &[u8] = b"ptx:";
 ///
 /// # Errors
 /// `Compile` with the compiler's log or the line of a fault, and `Unsupported` if it holds no PTX.
-pub(crate) fn compile(source: &Source) -> Result<Binary> {
+pub(crate) fn compile(source: &Source, checked: bool) -> Result<Binary> {
     let name = match source.language {
         // This reader's messages have lines.
         Language::Ptx => Module::parse(&source.name, &source.code).map(|_| source.name.clone())?,
         _ => format!("the PTX of {}", source.name),
     };
-    let binary = interpreted::compile(source, warpline_ptx::MAX_TEXT_BYTES)?;
+    let binary = interpreted::compile(source, checked, warpline_ptx::MAX_TEXT_BYTES)?;
     Ok(Binary {
         image: [MAGIC, name.replace('\0', "").as_bytes(), &[0], &binary.image].concat(),
         ..binary
@@ -120,13 +120,15 @@ impl Program {
             ));
         }
         let writes_variables = warpline_compile::image::may_write_variables(text);
-        Ok(Self(Arc::new(Loaded {
-            module,
-            pages: Some(pages),
-            storage,
-            variables,
-            writes_variables,
-        })))
+        Ok(Self(
+            Arc::new(Loaded { module, pages: Some(pages), storage, variables, writes_variables }),
+            None,
+        ))
+    }
+
+    /// Puts the kernels that are asked for from now on in checked mode.
+    pub fn report_to(&mut self, reporter: Reporter) {
+        self.1 = Some(Arc::new(reporter));
     }
 
     /// Decodes the kernel of one of its binary's entries.
@@ -144,8 +146,12 @@ impl Program {
                 "{name} has {bytes} bytes of shared memory, but a block has {MAX_SHARED_BYTES}"
             );
         }
-        let codes: Vec<_> =
-            std::mem::take(&mut kernel.functions).into_iter().map(|it| it.map(Code::new)).collect();
+        let (mut codes, mut sites) = (Vec::new(), 0);
+        for function in std::mem::take(&mut kernel.functions) {
+            let code = function.map(|it| Code::new(it, sites));
+            sites += code.as_ref().map_or(0, |code| code.steps.len() as u32);
+            codes.push(code);
+        }
         let polls = codes.iter().flatten().any(Code::polls);
         Ok(Function {
             program: Arc::clone(&self.0),
@@ -153,6 +159,7 @@ impl Program {
             kernel,
             codes,
             polls,
+            reporter: self.1.clone(),
         })
     }
 
@@ -179,6 +186,8 @@ pub struct Function {
     codes: Vec<Result<Code>>,
     /// Whether its blocks may wait for each other.
     polls: bool,
+    /// There in checked mode.
+    reporter: Option<Arc<Reporter>>,
 }
 
 impl Function {
@@ -233,15 +242,21 @@ impl Function {
         self.code(0)
     }
 
-    /// The number for an instruction in a fault.
-    fn site(&self, function: usize, step: usize) -> usize {
-        step * self.codes.len() + function
+    fn instruction_at(&self, site: u32) -> Option<&Instruction> {
+        let mut codes = self.codes.iter().flatten();
+        codes.find_map(|code| code.steps.get(site.checked_sub(code.first_site)? as usize))
     }
 
-    /// The file and the line of a `site`.
-    fn place(&self, site: usize) -> Option<(String, u32)> {
-        let site = self.code(site % self.codes.len()).steps.get(site / self.codes.len())?.site;
-        let module = &self.program.module;
+    /// A number that the sites of one line have in common.
+    fn line_number(&self, site: u32) -> u64 {
+        let site = self.instruction_at(site).map(|it| it.site).unwrap_or_default();
+        site.source
+            .map_or(site.line.into(), |(file, line)| (u64::from(file) + 1) << 32 | u64::from(line))
+    }
+
+    /// The file and the line of a site.
+    fn place(&self, site: u32) -> Option<(String, u32)> {
+        let (site, module) = (self.instruction_at(site)?.site, &self.program.module);
         let source = site.source.and_then(|(file, line)| Some((module.file_name(file)?, line)));
         let (file, line) = source.unwrap_or((module.name(), site.line));
         Some((file.to_owned(), line))

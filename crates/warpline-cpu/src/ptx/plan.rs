@@ -5,11 +5,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use warpline_ptx::addresses::RESERVED_SHARED_BYTES;
-use warpline_types::Error;
 
 use super::Function;
 use super::memory::Window;
 use super::registers::Geometry;
+use crate::fault::Fault;
 use crate::launch::{Argument, Shape};
 
 pub struct Launch<'l> {
@@ -35,7 +35,7 @@ pub struct Launch<'l> {
     pub next: AtomicU64,
     /// The clusters that are running, apart from each worker's first.
     pub resident: AtomicUsize,
-    pub failure: OnceLock<Error>,
+    pub failure: OnceLock<Fault>,
 }
 
 impl Launch<'_> {

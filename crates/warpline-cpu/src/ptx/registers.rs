@@ -3,13 +3,14 @@
 //! A register's value is either [`Linear`], or has a lane for each thread. In memory, each has room
 //! for one warp of a value that all threads share, and then for the lanes of every warp.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use warpline_ptx::{Operation, Origin, Register, Relation, WARP};
 
 use super::code::Kind;
 use super::linear::{self, Extent, Linear};
-use super::mask::Mask;
+use crate::mask::Mask;
 
 /// The threads of a block.
 pub struct Geometry {
@@ -109,6 +110,14 @@ impl Registers {
             Cell { form, value, is_wide, is_temporary, written: [0, 0], start }
         };
         Self { cells: kinds.iter().map(cell).collect(), words, spare }
+    }
+
+    /// Feeds all values to a hasher, with some that no thread needs any more.
+    pub fn digest(&self, hasher: &mut impl Hasher) {
+        self.cells
+            .iter()
+            .for_each(|cell| (cell.form as u8, cell.value.base, cell.value.steps).hash(hasher));
+        self.words.hash(hasher);
     }
 
     /// The register's value, if it is known to be the same in all threads.

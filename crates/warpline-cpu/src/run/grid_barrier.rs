@@ -18,12 +18,11 @@ impl GridBarrier {
         Self { blocks: Mutex::new(Blocks { live, waiting: 0 }), passed: Progress::new() }
     }
 
-    /// Waits for the other blocks, and tells how many times the grid has now met.
-    pub fn wait(&self) -> u64 {
+    /// Waits for the other blocks.
+    pub fn wait(&self) {
         let meeting = self.passed.count() + 1;
         self.change(|blocks| blocks.waiting += 1);
         self.passed.wait_for(meeting);
-        meeting
     }
 
     pub fn leave(&self) {

@@ -6,10 +6,12 @@
 mod grid_barrier;
 mod scheduler;
 mod stacks;
+mod watch;
 mod worker;
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, Condvar, OnceLock};
+use std::thread::Scope;
 
 use smallvec::SmallVec;
 use warpline_sys::sync::Mutex;
@@ -17,21 +19,24 @@ use warpline_sys::workers;
 use warpline_types::{Error, Result, error};
 
 use self::grid_barrier::GridBarrier;
-use super::check::Checker;
+use self::watch::turns::{Runner, Stage};
+use self::watch::{Watch, line_of};
+use super::check::{Pages, Reporter, unwritten};
 use super::program::Function;
+use crate::fault::Fault;
 use crate::launch::{Argument, Shape, View};
 
 /// What the workers of a launch share.
-struct Launch<'l, 'f> {
-    function: &'f Function,
+struct Launch<'l> {
+    function: &'l Function,
     shape: Shape,
     /// The address of each parameter's value.
     parameters: &'l [usize],
     /// The addresses that those values occupy.
     values: Range<usize>,
-    checker: Option<&'l Mutex<Checker<'f>>>,
     grid_barrier: GridBarrier,
-    failure: OnceLock<Error>,
+    /// The kernel's fault, or the host's.
+    failure: OnceLock<Result<Fault>>,
 }
 
 /// Runs a kernel to its end. `values` holds the bytes that each [`Argument::Value`] points into.
@@ -47,72 +52,122 @@ pub unsafe fn launch(
     arguments: &[Argument],
     values: &[u8],
 ) -> Result<()> {
-    if function.program.checked_image.is_none() {
+    if let Some(reporter) = &function.reporter {
         // SAFETY: the caller's promise.
-        return unsafe { run(function, shape, arguments, values, None) };
+        return unsafe { check(function, reporter, shape, arguments, values) };
     }
-    let mut arguments = arguments.to_vec();
-    // SAFETY: the views are valid until the launch completes.
-    let checker = Mutex::new(unsafe { Checker::new(function, shape, &mut arguments) }?);
-    // SAFETY: the caller's promise, and the checker's copies stand in for the views.
-    unsafe { run(function, shape, &arguments, values, Some(&checker)) }?;
-    // SAFETY: the views are still valid.
-    unsafe { checker.lock().write_back() };
-    Ok(())
+    unwritten::note_unchecked(arguments);
+    // SAFETY: the caller's promise.
+    let fault = run(function, shape, arguments, values, &|launch| unsafe { spread(launch) })?;
+    let fault = fault.map(|it| it.report(&function.signature.name, shape, &|_| None));
+    fault.map_or(Ok(()), |fault| Err(Error::of_faults(vec![fault])))
 }
 
-unsafe fn run<'a>(
-    function: &'a Function,
+/// Gives the fault that has stopped `work`.
+fn run(
+    function: &Function,
     shape: Shape,
     arguments: &[Argument],
     values: &[u8],
-    checker: Option<&Mutex<Checker<'a>>>,
-) -> Result<()> {
+    work: &dyn Fn(&Launch<'_>),
+) -> Result<Option<Fault>> {
     let mut storage = SmallVec::new();
     let parameters = lay_out(arguments, values, &mut storage);
-    let count = shape.blocks.iter().map(|&count| u64::from(count)).product();
     let launch = Launch {
         function,
         shape,
         parameters: &parameters,
         values: storage.as_ptr() as usize..storage.as_ptr() as usize + storage.len(),
-        checker,
-        grid_barrier: GridBarrier::new(count),
+        grid_barrier: GridBarrier::new(shape.block_count()),
         failure: OnceLock::new(),
     };
-    let work = |take: &mut dyn FnMut() -> Option<Range<u64>>| {
-        // SAFETY: the caller's promise.
-        unsafe { worker::work(&launch, take) }
-    };
-    if shape.cooperative {
-        // Helpers may be busy with other streams, and these blocks must all run at once.
-        std::thread::scope(|scope| {
-            for block in 1..count {
-                let mut own = Some(block..block + 1);
-                let thread = std::thread::Builder::new().name("warpline-worker".into());
-                if let Err(why) = thread.spawn_scoped(scope, move || work(&mut || own.take())) {
-                    launch.fail(error!(TaskFailed, "the host could not start a thread: {why}"));
-                    launch.grid_barrier.leave();
-                }
-            }
-            let mut own = Some(0..1);
-            work(&mut || own.take());
-        });
-    } else {
-        let blocks = workers::Range::new(count);
-        // One block at a time makes a checked launch report the same fault on every run.
-        let workers = if checker.is_some() { 1 } else { blocks.useful_workers() };
-        workers::share(workers, &|| work(&mut || blocks.take()));
-    }
+    work(&launch);
     if function.kernel().prints {
         flush_c_output();
     }
-    launch.failure.into_inner().map_or(Ok(()), Err)
+    launch.failure.into_inner().transpose()
 }
 
-impl Launch<'_, '_> {
-    fn fail(&self, error: Error) {
-        self.failure.get_or_init(|| error);
+fn new_thread() -> std::thread::Builder {
+    std::thread::Builder::new().name("warpline-worker".into())
+}
+
+/// # Safety
+/// As [`launch`].
+unsafe fn spread(launch: &Launch<'_>) {
+    let count = launch.shape.block_count();
+    let work = |take: &mut dyn FnMut() -> Option<Range<u64>>| {
+        // SAFETY: the caller's promise.
+        unsafe { worker::work(launch, None, take) };
+        if launch.shape.cooperative {
+            launch.grid_barrier.leave();
+        }
+    };
+    if !launch.shape.cooperative {
+        let blocks = workers::Range::new(count);
+        return workers::share(blocks.useful_workers(), &|| work(&mut || blocks.take()));
+    }
+    // Helpers may be busy with other streams, and these blocks must all run at once.
+    std::thread::scope(|scope| {
+        for block in 1..count {
+            let mut own = Some(block..block + 1);
+            if let Err(why) = new_thread().spawn_scoped(scope, move || work(&mut || own.take())) {
+                launch.fail(Err(error!(TaskFailed, "the host could not start a thread: {why}")));
+                launch.grid_barrier.leave();
+            }
+        }
+        let mut own = Some(0..1);
+        work(&mut || own.take());
+    });
+}
+
+/// # Safety
+/// As [`launch`], but for bad accesses and races.
+unsafe fn check(
+    function: &Function,
+    reporter: &Reporter,
+    shape: Shape,
+    arguments: &[Argument],
+    values: &[u8],
+) -> Result<()> {
+    unsafe fn take_turns<'s>(
+        scope: &'s Scope<'s, '_>,
+        launch: &'s Launch<'_>,
+        stage: &'s Mutex<Stage<'_>>,
+        bell: Arc<Condvar>,
+    ) {
+        // SAFETY: the caller's promise.
+        let spawn = |bell| {
+            new_thread()
+                .spawn_scoped(scope, move || unsafe { take_turns(scope, launch, stage, bell) })
+                .is_ok()
+        };
+        // SAFETY: the caller's promise, and the copies stand in for the views.
+        unsafe { worker::work(launch, Some(Runner::new(stage, bell, &spawn)), &mut || None) };
+    }
+    let (pages, mut arguments) = (Pages::new(), arguments.to_vec());
+    // SAFETY: the views are valid until the launch completes.
+    let watch = unsafe { Watch::new(function, reporter, &pages, shape, &mut arguments) }?;
+    let stage = Mutex::new(Stage::new(watch, shape.block_count()));
+    let fatal = run(function, shape, &arguments, values, &|launch| {
+        let bell = stage.lock().enrol();
+        // SAFETY: the caller's promise.
+        std::thread::scope(|scope| unsafe { take_turns(scope, launch, &stage, bell) });
+    })?;
+    let (findings, map) = stage.into_inner().watch.into_parts();
+    let about = (&*function.signature.name, shape);
+    let outcome =
+        reporter.conclude(about, findings, fatal, &|site| line_of(&function.program, site));
+    // SAFETY: the views are still valid, nothing has been saved, and all runners have ended.
+    unsafe {
+        pages.finish(false);
+        outcome.map(|()| map.write_back())
+    }
+}
+
+impl Launch<'_> {
+    fn fail(&self, failure: Result<Fault>) {
+        self.failure.get_or_init(|| failure);
     }
 
     fn has_failed(&self) -> bool {

@@ -3,8 +3,12 @@
 //! Each live thread is runnable, waits in its warp or tile, or waits at the block's barrier. A warp
 //! runs until all of its lanes are at the barrier, so that their stacks stay in the cache.
 
+use std::ops::Range;
+
 use crate::MAX_BLOCK_THREADS;
 use crate::abi::{Fiber, Request};
+use crate::check::Arrival;
+use crate::mask::Mask;
 
 const WARPS: usize = MAX_BLOCK_THREADS / 32;
 
@@ -15,7 +19,7 @@ pub(super) struct Wait {
     pub mask: u32,
     pub value: u64,
     pub detail: u64,
-    pub site: usize,
+    pub site: u32,
 }
 
 /// Sets of lanes.
@@ -39,6 +43,16 @@ pub(super) enum Next {
     Done,
     /// The first thread waits for the second, which waits for something else.
     Stuck(usize, usize),
+}
+
+/// What checked mode has to know of a step.
+pub(super) enum Event {
+    /// These lanes of this warp have met at `__syncwarp`.
+    Lanes(usize, u32),
+    /// The warps of a tile have met.
+    Tile(Range<usize>),
+    /// This thread has shuffled at this site from a lane that took no part.
+    Absent(usize, u32),
 }
 
 #[derive(Default)]
@@ -89,14 +103,13 @@ impl Scheduler {
         self.runnable_warps |= u32::from(lanes != 0) << warp;
     }
 
-    /// Takes a request of the running thread. `met` hears of each warp and set of lanes that meet,
-    /// or `None` for a tile of several warps.
+    /// Takes a request of the running thread.
     pub fn step(
         &mut self,
         rank: usize,
         wait: Wait,
         fibers: &mut [Fiber],
-        met: &mut impl FnMut(Option<(usize, u32)>),
+        met: &mut impl FnMut(Event),
     ) -> Next {
         let (index, lane) = (rank / 32, 1 << (rank % 32));
         if wait.request == Request::Yield {
@@ -136,7 +149,7 @@ impl Scheduler {
         &mut self,
         preferred: usize,
         fibers: &mut [Fiber],
-        met: &mut impl FnMut(Option<(usize, u32)>),
+        met: &mut impl FnMut(Event),
     ) -> Next {
         if self.runnable_warps == 0 {
             // The last thread that a tile waited for may have returned.
@@ -165,10 +178,20 @@ impl Scheduler {
         warps.flat_map(move |(index, warp)| bits(lanes(warp)).map(move |lane| index * 32 + lane))
     }
 
-    /// A live thread whose barrier is not that of `first`.
-    pub fn at_another_barrier(&self, first: usize) -> Option<usize> {
-        let place = |rank: usize| (self.waits[rank].request, self.waits[rank].detail);
-        self.ranks(|warp| warp.live).find(|&rank| place(rank) != place(first))
+    /// Where the live threads wait, when all are at barriers.
+    pub fn arrivals(&self) -> Vec<Arrival> {
+        let mut arrivals: Vec<Arrival> = Vec::new();
+        for rank in self.ranks(|warp| warp.live) {
+            let Wait { request, detail, site, .. } = self.waits[rank];
+            let line = detail << 8 | request as u64;
+            let index = arrivals.iter().position(|it| it.line == line).unwrap_or_else(|| {
+                arrivals.push(Arrival { site, line, threads: Mask::NONE });
+                arrivals.len() - 1
+            });
+            let threads = &mut arrivals[index].threads;
+            threads.set(rank / 32, threads.lanes[rank / 32] | 1 << (rank % 32));
+        }
+        arrivals
     }
 
     fn agree(&self, one: usize, other: usize) -> bool {
@@ -211,12 +234,7 @@ impl Scheduler {
     }
 
     /// Answers the lanes that `rank` waits for, if they are all there.
-    fn meet_in_warp(
-        &mut self,
-        rank: usize,
-        fibers: &mut [Fiber],
-        met: &mut impl FnMut(Option<(usize, u32)>),
-    ) {
+    fn meet_in_warp(&mut self, rank: usize, fibers: &mut [Fiber], met: &mut impl FnMut(Event)) {
         let Wait { request, mask, .. } = self.waits[rank];
         let (index, own) = (rank / 32, 1 << (rank % 32));
         // A lane that its own mask leaves out is waited for by nobody.
@@ -247,21 +265,22 @@ impl Scheduler {
             let source = waits[lane].detail as usize % 32;
             fibers[first + lane].value = match request {
                 Request::Shuffle if lanes >> source & 1 != 0 => waits[source].value,
+                Request::Shuffle => {
+                    met(Event::Absent(first + lane, waits[lane].site));
+                    0
+                }
                 Request::Match => holding(waits[lane].value),
                 _ => common.unwrap_or(0),
             };
         }
         self.warps[index].in_warp &= !lanes;
         self.wake(index, lanes);
-        met(Some((index, named)));
+        if request == Request::WarpSync {
+            met(Event::Lanes(index, named));
+        }
     }
 
-    fn meet_in_tile(
-        &mut self,
-        rank: usize,
-        fibers: &mut [Fiber],
-        met: &mut impl FnMut(Option<(usize, u32)>),
-    ) {
+    fn meet_in_tile(&mut self, rank: usize, fibers: &mut [Fiber], met: &mut impl FnMut(Event)) {
         let size = (self.waits[rank].mask as usize).clamp(32, MAX_BLOCK_THREADS);
         let ranks = rank / size * size..((rank / size + 1) * size).min(fibers.len());
         let warps = ranks.start / 32..ranks.end.div_ceil(32);
@@ -276,6 +295,6 @@ impl Scheduler {
             let lanes = std::mem::take(&mut self.warps[index].in_tile);
             self.wake(index, lanes);
         }
-        met(None);
+        met(Event::Tile(ranks));
     }
 }

@@ -21,6 +21,7 @@ static GUARDS: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) struct Stacks {
     pages: Pages,
+    stride: usize,
     guards: usize,
     fibers: Vec<Fiber>,
 }
@@ -28,26 +29,30 @@ pub(super) struct Stacks {
 // SAFETY: the fibers point only at each other, and are set up again before each use.
 unsafe impl Send for Stacks {}
 
-/// An odd number of pages spreads the stacks over the sets of the address translation cache.
-fn stride() -> usize {
-    ((STACK_BYTES / host::page_bytes() + 1) | 1) * host::page_bytes()
-}
+/// A checked kernel tests its stack only after it has made a frame, so that needs room too. `checks.cpp`
+/// has the same number.
+const CHECKED_STRIDE: usize = 2 << 20;
 
 impl Stacks {
-    pub fn take(count: usize) -> Result<Self> {
+    pub fn take(count: usize, is_checked: bool) -> Result<Self> {
+        // An odd number of pages spreads the stacks over the sets of the address translation cache.
+        let usual = ((STACK_BYTES / host::page_bytes() + 1) | 1) * host::page_bytes();
+        let stride = if is_checked { CHECKED_STRIDE } else { usual };
         let mut idle = IDLE.lock();
-        if let Some(index) = idle.iter().rposition(|stacks| stacks.fibers.len() >= count) {
+        if let Some(index) =
+            idle.iter().rposition(|it| it.fibers.len() >= count && it.stride == stride)
+        {
             return Ok(idle.remove(index));
         }
         let too_small = idle.pop();
         drop((idle, too_small));
-        let (count, stride) = (count.next_power_of_two(), stride());
+        let count = count.next_power_of_two();
         let pages = Pages::new(count * stride, Usage::Sparse)?;
         let reserve = |used: usize| Some(used + count).filter(|&used| used <= MAX_GUARDS);
         let guards = GUARDS.fetch_update(Relaxed, Relaxed, reserve).map_or(0, |_| count);
         // SAFETY: the pages are new.
         (0..guards).for_each(|stack| unsafe { pages.guard(stack * stride) });
-        Ok(Self { pages, guards, fibers: vec![Fiber::IDLE; count] })
+        Ok(Self { pages, stride, guards, fibers: vec![Fiber::IDLE; count] })
     }
 
     pub fn give_back(self) {
@@ -62,7 +67,7 @@ impl Stacks {
     pub fn prepare(&mut self, size: [u32; 3], start: usize) -> &mut [Fiber] {
         // A function expects the stack as a call leaves it.
         let return_address = if cfg!(target_arch = "x86_64") { 8 } else { 0 };
-        let (stride, page) = (stride(), host::page_bytes());
+        let (stride, page) = (self.stride, host::page_bytes());
         let mut rank = 0;
         for z in 0..size[2] {
             for y in 0..size[1] {

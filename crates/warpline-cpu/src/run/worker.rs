@@ -5,21 +5,21 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
-use std::sync::MutexGuard;
 
-use warpline_sys::sync::Mutex;
 use warpline_types::{FaultKind, Result};
 
 use super::Launch;
-use super::scheduler::{Next, Scheduler, Wait};
+use super::scheduler::{Event, Next, Scheduler, Wait};
 use super::stacks::Stacks;
+use super::watch::turns::Runner;
 use crate::MAX_SHARED_BYTES;
 use crate::abi::{Access, Assertion, Block, Fiber, Request};
-use crate::check::{BlockOrder, Checker, line_of};
+use crate::check::Meeting;
 use crate::fault::{Actor, Fault};
+use crate::heap;
 use crate::launch::position;
+use crate::mask::Mask;
 use crate::pages::{Pages, Usage};
-use crate::program::Function;
 use crate::program::string;
 
 /// Keeps other memory away from both ends of dynamic shared memory.
@@ -29,37 +29,47 @@ const MARGIN_BYTES: usize = 64 << 10;
 struct Worker<'l, 'f> {
     /// First, so that a callback's pointer to it is a pointer to the worker.
     block: Block,
-    launch: &'l Launch<'l, 'f>,
+    launch: &'l Launch<'l>,
     fibers: *mut [Fiber],
     scheduler: Scheduler,
     block_rank: u64,
-    /// The blocks of a checked cooperative launch take turns, by holding this.
-    checker: Option<MutexGuard<'l, Checker<'f>>>,
-    order: BlockOrder,
+    /// There in checked mode.
+    runner: Option<Runner<'l, 'f>>,
 }
 
-/// Runs the blocks that `take` gives.
+/// Runs the blocks that `take` gives, or in checked mode those that the runner does.
 ///
 /// # Safety
 /// As `run::launch`.
-pub(super) unsafe fn work(launch: &Launch<'_, '_>, take: &mut dyn FnMut() -> Option<Range<u64>>) {
+pub(super) unsafe fn work<'l>(
+    launch: &'l Launch<'l>,
+    runner: Option<Runner<'l, '_>>,
+    take: &mut dyn FnMut() -> Option<Range<u64>>,
+) {
     // SAFETY: the caller's promise.
-    if let Err(error) = unsafe { try_work(launch, take) } {
-        launch.fail(error.about(&launch.function.signature.name));
-    }
-    if launch.shape.cooperative {
-        launch.grid_barrier.leave();
+    if let Err(error) = unsafe { try_work(launch, runner, take) } {
+        launch.fail(Err(error.about(&launch.function.signature.name)));
     }
 }
 
-unsafe fn try_work(
-    launch: &Launch<'_, '_>,
+unsafe fn try_work<'l>(
+    launch: &'l Launch<'l>,
+    mut runner: Option<Runner<'l, '_>>,
     take: &mut dyn FnMut() -> Option<Range<u64>>,
 ) -> Result<()> {
-    let Some(mut blocks) = take() else { return Ok(()) };
+    let mut take = |runner: &mut Option<Runner<'_, '_>>| match runner {
+        Some(runner) => runner.begin().map(|number| number..number + 1),
+        None => take(),
+    };
+    let Some(mut blocks) = take(&mut runner) else { return Ok(()) };
+    if let Some(runner) = runner.as_mut().filter(|_| launch.shape.cooperative && blocks.start == 0)
+    {
+        runner.recruit(usize::MAX);
+    }
     let (shape, kernel) = (launch.shape, launch.function.kernel());
     let module = launch.function.program.module();
-    let mut stacks = Stacks::take(if kernel.fibers { shape.block_threads() } else { 1 })?;
+    let mut stacks =
+        Stacks::take(if kernel.fibers { shape.block_threads() } else { 1 }, runner.is_some())?;
     let (dynamic_shared, stack_range) = (dynamic_shared()?, stacks.range());
     // SAFETY: it only takes the address of a variable, which makes the loader allocate them all.
     let storage = unsafe { (module.thread_storage)() };
@@ -83,6 +93,8 @@ unsafe fn try_work(
             cooperative: shape.cooperative.into(),
             static_shared,
             static_shared_bytes: static_end - static_shared,
+            stacks: stack_range.start,
+            stacks_bytes: stack_range.len(),
             request,
             access,
         },
@@ -90,10 +102,9 @@ unsafe fn try_work(
         fibers: stacks.prepare(size, kernel.start as usize),
         scheduler: Scheduler::default(),
         block_rank: 0,
-        checker: launch.checker.map(Mutex::lock),
-        order: BlockOrder::default(),
+        runner,
     };
-    if let Some(checker) = &mut worker.checker {
+    if let Some(runner) = &mut worker.runner {
         let block = &raw const worker.block as usize;
         let parameters = launch.parameters.as_ptr_range();
         let own = [
@@ -103,7 +114,11 @@ unsafe fn try_work(
             parameters.start as usize..parameters.end as usize,
             launch.values.clone(),
         ];
-        checker.add_worker(storage, dynamic_shared, &own);
+        runner.parts().0.map.add_worker(
+            storage,
+            dynamic_shared..dynamic_shared + shape.shared_bytes,
+            &own,
+        );
     }
     while !launch.has_failed() {
         worker.begin(blocks.start);
@@ -115,14 +130,15 @@ unsafe fn try_work(
         worker.block.current = first;
         // SAFETY: the fibers are ready, and the kernel is the caller's promise.
         unsafe { (module.run)((&raw mut worker).cast(), first) };
+        worker.runner.iter_mut().for_each(Runner::end);
         blocks.start += u64::from(worker.block.count);
         if blocks.is_empty() {
-            let Some(more) = take() else { break };
+            let Some(more) = take(&mut worker.runner) else { break };
             blocks = more;
         }
     }
-    if let Some(checker) = &mut worker.checker {
-        checker.remove_worker(storage);
+    if let Some(runner) = &mut worker.runner {
+        runner.parts().0.map.remove_worker(storage);
     }
     stacks.give_back();
     Ok(())
@@ -152,7 +168,7 @@ impl Worker<'_, '_> {
         (fiber.addr() - self.fibers.addr()) / size_of::<Fiber>()
     }
 
-    fn actor(&self, thread: usize, site: usize) -> Actor {
+    fn actor(&self, thread: usize, site: u32) -> Actor {
         Actor { block: self.block_rank, thread, site }
     }
 
@@ -174,25 +190,50 @@ impl Worker<'_, '_> {
                 (*self.fiber(next)).previous = self.fiber(rank);
             }
         }
-        self.block.scheduled = self.checker.is_some().into();
-        if let Some(checker) = &mut self.checker {
-            checker.order.begin_block(&mut self.order, block_rank, count);
+        self.block.scheduled = self.runner.is_some().into();
+        if self.runner.is_some() {
             self.scheduler.start(count, 0..count, 0);
         }
     }
 
-    fn fail(&self, fault: Fault) {
-        let Function { signature, program, .. } = self.launch.function;
-        self.launch.fail(
-            fault.into_error(&signature.name, self.launch.shape, |site| line_of(program, site)),
-        );
+    fn site(&self, return_address: usize) -> u32 {
+        return_address
+            .checked_sub(self.launch.function.program.base)
+            .filter(|&it| it < 1 << 26)
+            .unwrap_or(0) as u32
     }
 
     /// The rank of the thread to run next, or `None` to leave the block.
     fn request(&mut self, wait: Wait) -> Result<Option<usize>, Fault> {
         let rank = self.rank_of(self.block.current);
-        if let Some(checker) = &mut self.checker {
-            checker.settle()?;
+        let (actor, threads) = (self.actor(rank, wait.site), self.fibers.len());
+        if let Some(runner) = &mut self.runner {
+            let (watch, team) = runner.parts();
+            let stays = Ok(Some(rank));
+            if wait.request == Request::Tick {
+                return watch.progress.check_time(actor).and(stays);
+            }
+            watch.settle(team);
+            match wait.request {
+                Request::Allocate => {
+                    // SAFETY: the fiber is waiting for this.
+                    unsafe { (*self.block.current).value = watch.allocate(wait.value) as u64 };
+                    return stays;
+                }
+                Request::Free if heap::free(wait.value as usize, true) => return stays,
+                Request::Free => return Err(Fault::bad_free(actor)),
+                Request::Misaligned => {
+                    let address = wait.value as usize;
+                    return Err(Fault::misaligned(
+                        actor,
+                        watch.map.place(address),
+                        address,
+                        wait.detail as usize,
+                    ));
+                }
+                Request::Yield => runner.give_way(actor, threads)?,
+                _ => {}
+            }
         }
         self.refuse(rank, wait)?;
         if self.block.scheduled == 0 {
@@ -204,14 +245,32 @@ impl Worker<'_, '_> {
             let ranks = ring.map(|fiber| (fiber.addr() - fibers) / size_of::<Fiber>());
             self.scheduler.start(self.fibers.len(), ranks, rank);
         }
-        if wait.request == Request::Yield && !self.let_other_blocks_run(|_| 0) {
+        if wait.request == Request::Yield && self.launch.has_failed() {
             return Ok(None);
         }
         // SAFETY: no fiber runs during a callback.
         let fibers = unsafe { &mut *self.fibers };
-        let mut met = |lanes| {
-            if let Some(checker) = &mut self.checker {
-                checker.order.meet(&mut self.order, lanes);
+        let mut met = |event| {
+            let Some((watch, team)) = self.runner.as_mut().map(Runner::parts) else { return };
+            match event {
+                Event::Lanes(warp, lanes) => watch.inspector.meet_in_warp(team, 0, warp, lanes),
+                Event::Tile(ranks) => {
+                    let (at, tile) =
+                        (Meeting::InTeam(ranks.start), Mask::first(threads).within(ranks));
+                    watch.inspector.arrive(team, at, 0, &tile);
+                    watch.inspector.complete(team, at);
+                    watch.inspector.pass(team, at, 0, &tile);
+                }
+                Event::Absent(thread, site) => {
+                    let what = "a shuffle from a lane that takes no part".into();
+                    let fault =
+                        Fault::new(FaultKind::AbsentLane, Actor { thread, site, ..actor }, what);
+                    watch.inspector.findings.add(
+                        fault
+                            .as_warning(true)
+                            .with_hint("the result is undefined, so it must be dropped"),
+                    );
+                }
             }
         };
         match self.scheduler.step(rank, wait, fibers, &mut met) {
@@ -219,34 +278,21 @@ impl Worker<'_, '_> {
             Next::Done => Ok(None),
             Next::Stuck(one, other) => Err(self.divergence(one, other)),
             Next::Barrier { first, of_grid } => {
-                if let Some(checker) = &mut self.checker {
-                    checker.order.meet(&mut self.order, None);
-                    if let Some(other) = self.scheduler.at_another_barrier(first) {
-                        return Err(self.divergence(first, other));
+                if let Some(runner) = &mut self.runner {
+                    let (watch, team) = runner.parts();
+                    watch.inspector.barrier(team, 0, &self.scheduler.arrivals());
+                    if of_grid {
+                        runner.meet_grid(threads, || self.launch.has_failed());
                     }
                 } else {
                     self.block.scheduled = 0;
+                    if of_grid {
+                        self.launch.grid_barrier.wait();
+                    }
                 }
-                let goes_on = !of_grid || self.let_other_blocks_run(|l| l.grid_barrier.wait());
-                Ok(goes_on.then_some(first))
+                Ok((!of_grid || !self.launch.has_failed()).then_some(first))
             }
         }
-    }
-
-    /// Runs `wait`, which tells how often the grid has met, without the checker. Tells whether the
-    /// launch goes on.
-    fn let_other_blocks_run(&mut self, wait: impl FnOnce(&Launch<'_, '_>) -> u64) -> bool {
-        if self.launch.shape.cooperative {
-            if self.checker.take().is_some() {
-                std::thread::yield_now();
-            }
-            let meetings = wait(self.launch);
-            self.checker = self.launch.checker.map(Mutex::lock);
-            if let Some(checker) = &mut self.checker {
-                checker.order.grid_met(meetings);
-            }
-        }
-        !self.launch.has_failed()
     }
 
     fn divergence(&self, one: usize, other: usize) -> Fault {
@@ -279,11 +325,14 @@ impl Worker<'_, '_> {
                 let what = "the kernel called `__trap`".into();
                 Fault::new(FaultKind::Assertion, self.failed_actor(wait), what)
             }
-            Request::DivideByZero if wait.value != 0 => fault(
-                FaultKind::DivisionByZero,
-                "integer division overflows: the least value of its type is divided by -1",
+            Request::DivideByZero => Fault::division(self.actor(rank, wait.site), wait.value == 0),
+            Request::StackOverflow => fault(
+                FaultKind::StackOverflow,
+                "stack overflow: it needs more than 512 KiB of local memory",
             ),
-            Request::DivideByZero => fault(FaultKind::DivisionByZero, "integer division by zero"),
+            Request::BadCall => {
+                fault(FaultKind::BadCall, "a call through a pointer, where there is no function")
+            }
             Request::Shift => {
                 let (count, width) = (wait.value as i64, wait.detail);
                 let what = format!(
@@ -315,13 +364,6 @@ impl Worker<'_, '_> {
                 let what = format!("index {index} is out of bounds for an array of type {array}");
                 fault(FaultKind::OutOfBounds, &what).with_index(index)
             }
-            Request::Misaligned => match &self.checker {
-                Some(checker) => {
-                    let actor = self.actor(rank, wait.site);
-                    checker.misaligned(actor, wait.value as usize, wait.detail as usize)
-                }
-                None => return Ok(()),
-            },
             Request::GridBarrier if !self.launch.shape.cooperative => {
                 fault(FaultKind::Divergence, "a grid barrier without `Grid::cooperative`")
             }
@@ -340,10 +382,11 @@ unsafe extern "C" fn request(
 ) -> *mut Fiber {
     // SAFETY: kernels pass back the pointer that `try_work` gave them, which is waiting.
     let worker = unsafe { &mut *block.cast::<Worker<'_, '_>>() };
+    let site = worker.site(site);
     match worker.request(Wait { request, mask, value, detail, site }) {
         Ok(Some(rank)) => return worker.fiber(rank),
         Ok(None) => {}
-        Err(fault) => worker.fail(fault),
+        Err(fault) => worker.launch.fail(Ok(fault)),
     }
     // `home` is the block's first field.
     block.cast()
@@ -358,8 +401,10 @@ unsafe extern "C" fn access(
 ) -> bool {
     // SAFETY: as in `request`.
     let worker = unsafe { &mut *block.cast::<Worker<'_, '_>>() };
-    let actor = worker.actor(worker.rank_of(worker.block.current), site);
-    let Some(checker) = &mut worker.checker else { return true };
-    let outcome = checker.access(&mut worker.order, actor, kind, address, bytes);
-    outcome.map_err(|fault| worker.fail(fault)).is_ok()
+    let actor = worker.actor(worker.rank_of(worker.block.current), worker.site(site));
+    let Some((watch, team)) = worker.runner.as_mut().map(Runner::parts) else { return true };
+    // SAFETY: the fiber is waiting for this.
+    let fiber = unsafe { &*worker.block.current };
+    let outcome = watch.access(team, actor, fiber, kind, address..address.saturating_add(bytes));
+    outcome.map_err(|fault| worker.launch.fail(Ok(fault))).is_ok()
 }

@@ -2,11 +2,10 @@
 
 use warpline_types::Result;
 
-use super::memory::SCOPES;
 use super::operands::Fit;
 use super::real::{Exact, extreme};
 use super::{Decoder, exactly, lacking};
-use crate::instruction::{Action, Atomic, Update};
+use crate::instruction::{Action, Atomic, Change, Ordering, Update};
 use crate::number::quick::{canonical, flush};
 use crate::number::{Format, Rounding};
 use crate::text::body::Operand;
@@ -56,7 +55,12 @@ pub(super) fn atomic(name: &str, ty: Type, space: Space) -> Result<Atomic> {
         }
         _ => return lacking(format_args!("`.{name}` for this type")),
     };
-    Ok(Atomic { space, bytes: ty.bytes() as usize, update })
+    let change = match name {
+        "exch" => Change::Exchange,
+        "cas" => Change::Swap,
+        _ => Change::Combine,
+    };
+    Ok(Atomic { space, bytes: ty.bytes() as usize, update, change, ordering: Ordering::RELAXED })
 }
 
 impl<'m> Decoder<'_, 'm> {
@@ -64,8 +68,8 @@ impl<'m> Decoder<'_, 'm> {
     pub(super) fn atomic(&mut self, gives_old: bool, operands: &[Operand<'m>]) -> Result<()> {
         let (operands, barrier) = self.with_barrier(operands)?;
         let operands = self.without_hints(operands);
-        self.ignore("relaxed acquire release acq_rel noftz");
-        self.ignore(SCOPES);
+        self.ignore("noftz");
+        let ordering = self.ordering_or(Ordering::RELAXED);
         let name = self.one_of("exch cas").map_or_else(|| self.needs(REDUCTIONS), Ok)?;
         let (count, ty, space) = (self.vector(), self.ty(TYPES)?, self.space());
         let (to, address, values) = match (gives_old, name) {
@@ -79,7 +83,11 @@ impl<'m> Decoder<'_, 'm> {
         if ty.bits == 128 {
             let inputs = [&[address][..], &self.halves(first)?, &self.halves(second)?].concat();
             let old = if is_kept { self.halves(to)?.to_vec() } else { Vec::new() };
-            self.emit(Action::Atomic(atomic(name, ty, space)?), &inputs, &old);
+            self.emit(
+                Action::Atomic(Atomic { ordering, ..atomic(name, ty, space)? }),
+                &inputs,
+                &old,
+            );
             return Ok(());
         }
         let first = self.read_vector(first, count, ty, Fit::Exact)?;
@@ -88,7 +96,7 @@ impl<'m> Decoder<'_, 'm> {
         for index in 0..count {
             let inputs =
                 [self.plus(address, index as i64 * ty.bytes() as i64), first[index], second[index]];
-            let action = Action::Atomic(atomic(name, ty, space)?);
+            let action = Action::Atomic(Atomic { ordering, ..atomic(name, ty, space)? });
             old.extend(self.results(action, &inputs, is_kept.into(), ty.is_wide()));
         }
         if is_kept {

@@ -64,7 +64,7 @@ impl<'m> Decoder<'_, 'm> {
             return lacking("arguments in registers of 128 bits");
         }
         let element_bytes = passed.ty.bytes() as usize;
-        let access = Access { space: Space::Local, offset: 0, element_bytes, is_strong: false };
+        let access = Access::plain(Space::Local, 0, element_bytes);
         Ok((access, self.special(false, Special::Local(passed.slot.offset))))
     }
 
@@ -191,6 +191,7 @@ impl<'m> Decoder<'_, 'm> {
                 Callee::Allocate
             }
             ("free", 1) => Callee::Free,
+            ("__warpline_bad_index", 2) => Callee::BadIndex,
             (name, _) => {
                 return lacking(format_args!("`{}`, which the PTX does not define", short(name)));
             }

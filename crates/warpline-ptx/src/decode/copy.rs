@@ -1,11 +1,11 @@
-//! Asynchronous copies. Each is complete at once, so the waits for them have nothing to do.
+//! Asynchronous copies. Each is complete at once, so only a checker heeds the waits for them.
 
 use warpline_types::Result;
 
 use super::atomic::{REDUCTIONS, TYPES, atomic};
 use super::operands::{Fit, literal};
 use super::{Decoder, exactly, lacking, malformed};
-use crate::instruction::{Access, Action, BulkCopy, Reduction, Register};
+use crate::instruction::{Access, Action, BulkCopy, Channel, Ordering, Reduction, Register};
 use crate::mbarrier::Step;
 use crate::tensor_map::{self, ELEMENTS, Field, MAX_RANK};
 use crate::text::body::Operand;
@@ -15,15 +15,23 @@ impl<'m> Decoder<'_, 'm> {
     pub(super) fn copy(&mut self, operands: &[Operand<'m>]) -> Result<()> {
         self.needs("async")?;
         let operands = self.without_hints(operands);
-        if self.one_of("commit_group wait_group wait_all prefetch").is_some() {
+        if self.has("prefetch") {
             self.modifiers.clear();
             return Ok(());
+        } else if let Some(step) = self.one_of("commit_group wait_group wait_all") {
+            let channels: &[_] = match (self.has("bulk"), self.has("read")) {
+                (false, _) => &[Channel::Copies],
+                (true, true) => &[Channel::BulkReads],
+                (true, false) => &[Channel::BulkReads, Channel::BulkWrites],
+            };
+            return channels.iter().try_for_each(|&channel| self.group(channel, step, operands));
         } else if self.has("bulk") {
             return self.bulk_copy(operands);
         } else if self.has("mbarrier") {
             self.needs("arrive")?;
             let ([barrier], _, space) = (exactly(operands)?, self.ty("b64")?, self.space());
             let ((space, address), one) = (self.whole_address(barrier, space)?, self.word(1));
+            self.emit(Action::Entrust(space), &[address], &[]);
             // Otherwise it adds one to the arrivals that are expected, and then arrives.
             if self.has("noinc") {
                 self.emit(Action::MemoryBarrier(space, Step::Arrive), &[address, one], &[]);
@@ -51,6 +59,23 @@ impl<'m> Decoder<'_, 'm> {
         let (to, from) =
             (self.whole_address(to, Space::Shared)?, self.whole_address(from, Space::Global)?);
         self.emit(Action::Copy(bytes as usize), &[to.1, from.1, read], &[]);
+        Ok(())
+    }
+
+    /// `commit_group`, `wait_group` or `wait_all`.
+    pub(super) fn group(
+        &mut self,
+        channel: Channel,
+        step: &str,
+        operands: &[Operand<'m>],
+    ) -> Result<()> {
+        let kept = if step == "wait_group" { literal(&exactly::<1>(operands)?[0])? } else { 0 };
+        if step != "wait_group" {
+            self.emit(Action::Commit(channel), &[], &[]);
+        }
+        if step != "commit_group" {
+            self.emit(Action::Await(channel, kept as usize), &[], &[]);
+        }
         Ok(())
     }
 
@@ -120,7 +145,11 @@ impl<'m> Decoder<'_, 'm> {
             let (to, from) =
                 (self.whole_address(to, Space::Global)?, self.whole_address(from, Space::Shared)?);
             for offset in (0..tensor_map::BYTES as i64).step_by(16) {
-                let access = |space| Access { space, offset, element_bytes: 8, is_strong: true };
+                let access = |space| Access {
+                    is_strong: true,
+                    ordering: Some(Ordering::RELAXED),
+                    ..Access::plain(space, offset, 8)
+                };
                 let values = self.results(Action::Load(access(from.0)), &[from.1], 2, true);
                 self.emit(Action::Store(access(to.0)), &[to.1, values[0], values[1]], &[]);
             }
@@ -154,7 +183,7 @@ impl<'m> Decoder<'_, 'm> {
             (field.place(), self.whole_address(address, space)?);
         let value = self.read(value, ty)?;
         let value = self.resize(value, false, element_bytes == 8);
-        let access = Access { space, offset: offset as i64, element_bytes, is_strong: false };
+        let access = Access::plain(space, offset as i64, element_bytes);
         self.emit(Action::Store(access), &[address, value], &[]);
         Ok(())
     }

@@ -2,9 +2,10 @@
 
 use warpline_types::Result;
 
+use super::operands::literal;
 use super::{Decoder, exactly, lacking};
 use crate::instruction::{Origin, Register};
-use crate::operation::{Algebra, Operation, by_type, fast};
+use crate::operation::{Algebra, Caveat, Operation, by_type, fast};
 use crate::text::body::Operand;
 use crate::types::{Class, Type};
 
@@ -63,7 +64,7 @@ impl Decoder<'_, '_> {
             "sub" if is_s32 && self.has("sat") => {
                 fast!(|a: i32, b: i32| -> i32 { a.saturating_sub(b) })
             }
-            "add" => add(ty),
+            "add" => add(ty).but(self.variable_at(from, ty).map_or(Caveat::None, Caveat::Locates)),
             "sub" => subtract(ty),
             "neg" => {
                 inputs.insert(0, self.constant(ty.is_wide(), 0));
@@ -79,9 +80,11 @@ impl Decoder<'_, '_> {
             // The manual leaves the result for a divisor of 0 open.
             "div" => {
                 by_type!(ty, |a: T, b: T| -> T { if b == 0 { !0 } else { a.wrapping_div(b) } })
+                    .but(Caveat::Divides(ty.is_signed()))
             }
             "rem" => {
                 by_type!(ty, |a: T, b: T| -> T { if b == 0 { !0 } else { a.wrapping_rem(b) } })
+                    .but(Caveat::Divides(ty.is_signed()))
             }
             _ => Operation::rare(ty.is_wide(), move |&[a, b, c, _]| {
                 c.wrapping_add(ty.integer(a).abs_diff(ty.integer(b)) as u64)
@@ -89,6 +92,18 @@ impl Decoder<'_, '_> {
         };
         let value = self.compute(operation, &inputs);
         self.assign(to, ty, value)
+    }
+
+    /// Compilers put all of a function's local variables into one array, and make the address of each
+    /// with `add.u64 a, %SP, offset`. This notes such a variable, and gives its offset in the frame.
+    fn variable_at(&mut self, operands: &[Operand<'_>], ty: Type) -> Option<u32> {
+        let [Operand::Name(base), offset] = operands else { return None };
+        let depot = *self.function.arrays.first()?;
+        let offset = literal(offset).ok().filter(|&it| it < depot.bytes.into())? as u32;
+        (matches!(base.text, "%SP" | "%SPL") && !ty.is_signed()).then(|| {
+            self.function.variables.push(depot.offset + offset);
+            depot.offset + offset
+        })
     }
 
     fn on_pairs(&mut self, opcode: &str, ty: Type) -> Operation {
@@ -137,6 +152,8 @@ impl Decoder<'_, '_> {
                     .is(Algebra::Multiply)
             }
         };
+        let may_wrap = part == "lo" && ty == Type::new(Class::Signed, 32);
+        let product = product.but(if may_wrap { Caveat::MayWrap } else { Caveat::None });
         let mut value = self.compute(product, &inputs);
         if let Some(addend) = addend.filter(|_| inputs.len() == 2) {
             value = self.add_high(value, addend, result, part == "hi");

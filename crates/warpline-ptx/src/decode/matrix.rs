@@ -4,7 +4,7 @@ use warpline_types::Result;
 
 use super::operands::{Fit, literal};
 use super::{Decoder, exactly, lacking, malformed};
-use crate::instruction::{Action, Register};
+use crate::instruction::{Action, Channel, Register};
 use crate::matrix::{Arithmetic, Factor, Fragment, Layout, Movement, Product, Role, Transfer};
 use crate::number::{Format, Rounding};
 use crate::text::body::Operand;
@@ -265,11 +265,13 @@ impl<'m> Decoder<'_, 'm> {
         self.transfer(movement, opcode == "stmatrix", exactly(operands)?, unused)
     }
 
-    /// Each warp computes its 16 rows at once, so the fences and waits have nothing to do.
+    /// Each warp computes its 16 rows at once, so the fences have nothing to do.
     pub(super) fn wgmma(&mut self, operands: &[Operand<'m>]) -> Result<()> {
         self.ignore("sync aligned");
-        if self.needs("mma_async fence commit_group wait_group")? != "mma_async" {
-            return Ok(());
+        match self.needs("mma_async fence commit_group wait_group")? {
+            "fence" => return Ok(()),
+            "mma_async" => {}
+            step => return self.group(Channel::Products, step, operands),
         }
         let (is_sparse, [m, n, k]) = (self.has("sp"), self.shape()?);
         let (d, a, b) = (self.ty(SUMS)?, self.ty(FACTORS)?, self.ty(FACTORS)?);

@@ -12,7 +12,6 @@ use crate::types::{Class, Space, Type};
 
 const VALUES: &str =
     "u32 f32 b32 s32 u64 b64 s64 f64 u16 b16 s16 u8 b8 s8 b128 f16 f16x2 bf16 bf16x2";
-pub(super) const SCOPES: &str = "cta cluster gpu sys";
 
 impl<'m> Decoder<'_, 'm> {
     pub(super) fn move_(&mut self, operands: &[Operand<'m>]) -> Result<()> {
@@ -106,16 +105,17 @@ impl<'m> Decoder<'_, 'm> {
         ty: Type,
         count: usize,
     ) -> Result<(Access, Register)> {
+        let ordering = self.ordering();
         // Code from before the memory model skips the first cache to see other blocks' writes.
-        let is_strong = self.one_of("volatile relaxed acquire release cg cv wt").is_some();
+        let is_strong = self.one_of("volatile cg cv wt").is_some() || ordering.is_some();
         self.ignore("weak mmio nc ca cs lu wb cg cv wt");
-        self.ignore(SCOPES);
         if ty.bytes() * count as u64 > 32 {
             return lacking("accesses of more than 32 bytes");
         }
         let space = self.space();
         let Address { space, base, offset } = self.address(operand, space)?;
-        Ok((Access { space, offset, element_bytes: ty.bytes().min(8) as usize, is_strong }, base))
+        let element_bytes = ty.bytes().min(8) as usize;
+        Ok((Access { space, offset, element_bytes, is_strong, ordering }, base))
     }
 
     pub(super) fn load(&mut self, operands: &[Operand<'m>]) -> Result<()> {

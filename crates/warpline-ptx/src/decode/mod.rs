@@ -88,6 +88,8 @@ pub(crate) fn function(linker: &mut Linker<'_>, index: usize) -> Result<Function
         results: Vec::new(),
         local_bytes: 0,
         local_alignment: 16,
+        arrays: Vec::new(),
+        variables: Vec::new(),
         stack_top: None,
     };
     let mut decoder = Decoder {
@@ -103,7 +105,7 @@ pub(crate) fn function(linker: &mut Linker<'_>, index: usize) -> Result<Function
         local_end: 0,
         carry: None,
         sources: HashMap::new(),
-        site: Site { line: header.line, source: None },
+        site: Site { line: header.line, source: None, is_users: false },
         modifiers: Vec::new(),
     };
     let statements = module.body(body)?;
@@ -163,7 +165,8 @@ impl<'m> Decoder<'_, 'm> {
         };
         self.sources.insert(place, source);
         if source.1 != 0 {
-            self.site.source = Some(source);
+            let is_users = !module.file_name(source.0).is_some_and(placement.is_library);
+            (self.site.source, self.site.is_users) = (Some(source), is_users);
         }
     }
 

@@ -124,6 +124,9 @@ impl Decoder<'_, '_> {
             }
             Some(Space::Local | Space::Parameter) => {
                 let slot = self.reserve(it.bytes, it.alignment)?;
+                // The room of an inner scope is used again.
+                let lasts = it.space == Some(Space::Local) && self.scopes.len() <= 2;
+                self.function.arrays.extend(lasts.then_some(slot));
                 Memory::of(it, Space::Local, Origin::Special(Special::Local(slot.offset)))
             }
             Some(_) => match self.linker.module.items.get(&it.inner_name(&self.header.name)) {
@@ -207,7 +210,10 @@ impl Decoder<'_, '_> {
                 let name = short(variable.symbol());
                 return malformed(format_args!("`{name}` is declared, but not defined"));
             }
-            _ => Origin::Constant(variable.address(self.linker.placement.storage, false)),
+            _ => {
+                let at = |is_generic| variable.address(self.linker.placement.storage, is_generic);
+                Origin::Special(Special::Variable(at(false), at(true)))
+            }
         };
         Ok(Memory::of(declaration, declaration.space.unwrap_or(Space::Global), address))
     }

@@ -2,10 +2,9 @@
 
 use warpline_types::Result;
 
-use super::memory::SCOPES;
 use super::operands::pair;
 use super::{Decoder, exactly, lacking, malformed};
-use crate::instruction::{Action, Barrier, Register};
+use crate::instruction::{Action, Barrier, Ordering, Register, Scope};
 use crate::mbarrier::{self, Step};
 use crate::operation::Relation;
 use crate::text::body::Operand;
@@ -13,10 +12,37 @@ use crate::types::Type;
 use crate::warp::{Exchange, Shuffle};
 
 impl<'m> Decoder<'_, 'm> {
+    /// Takes the modifiers of the memory model, and gives what they say if they name an order.
+    pub(super) fn ordering(&mut self) -> Option<Ordering> {
+        let scope = self.scope();
+        let order = self.one_of("relaxed acquire release acq_rel sc")?;
+        let [acquires, releases] =
+            ["release", "acquire"].map(|it| order != it && order != "relaxed");
+        Some(Ordering { scope, acquires, releases })
+    }
+
+    pub(super) fn scope(&mut self) -> Scope {
+        match self.one_of("cta cluster gpu gl sys") {
+            Some("cta") => Scope::Block,
+            Some("cluster") => Scope::Cluster,
+            _ => Scope::Grid,
+        }
+    }
+
+    /// As `ordering`, for an instruction that has `usual` unless it says otherwise.
+    pub(super) fn ordering_or(&mut self, usual: Ordering) -> Ordering {
+        let scope = self.scope();
+        Ordering { scope, ..self.ordering().unwrap_or(usual) }
+    }
+
     pub(super) fn fence(&mut self) -> Result<()> {
-        // Every kind of fence is implied by the strongest.
+        let ordering =
+            self.ordering_or(Ordering { acquires: true, releases: true, ..Ordering::RELAXED });
+        // A fence between proxies orders nothing between threads.
+        if !self.has("proxy") {
+            self.emit(Action::Fence(ordering), &[], &[]);
+        }
         self.modifiers.clear();
-        self.emit(Action::Fence, &[], &[]);
         Ok(())
     }
 
@@ -63,8 +89,8 @@ impl<'m> Decoder<'_, 'm> {
     }
 
     pub(super) fn memory_barrier(&mut self, operands: &[Operand<'m>]) -> Result<()> {
-        self.ignore("release acquire relaxed noComplete");
-        self.ignore(SCOPES);
+        self.ignore("noComplete");
+        self.ordering();
         let (_, space) = (self.ty("b64")?, self.space());
         let name = self
             .one_of("arrive arrive_drop test_wait try_wait init inval complete_tx pending_count");

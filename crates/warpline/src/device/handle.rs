@@ -1,9 +1,9 @@
 //! The public handle to an open device.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use warpline_types::{Error, Result, bail};
+use warpline_types::{Checker, Error, Result, bail};
 
 use super::selection;
 use crate::hal::{CompileMode, Space};
@@ -33,6 +33,8 @@ use crate::{
 pub struct Device {
     pub(crate) state: &'static DeviceState,
     pub(crate) mode: CompileMode,
+    /// The one that the program has given. In checked mode without one, the process's counts.
+    checker: Option<Checker>,
     passed_over: Option<Arc<[Error]>>,
 }
 
@@ -76,7 +78,7 @@ impl Device {
     }
 
     pub(crate) fn from_state(state: &'static DeviceState) -> Self {
-        Self { state, mode: selection::usual_mode(state.adapter), passed_over: None }
+        Self { state, mode: selection::usual_mode(state.adapter), checker: None, passed_over: None }
     }
 
     fn from_choice((state, reasons): (&'static DeviceState, Vec<Error>)) -> Self {
@@ -108,6 +110,27 @@ impl Device {
             bail!(Unsupported, "{self} has no checked mode: run the kernel on `cpu` to check it");
         }
         Ok(Self { mode: CompileMode { checked, ..self.mode }, ..self.clone() })
+    }
+
+    /// As [`with_checks(true)`](Self::with_checks), with settings and a log of the program's own.
+    ///
+    /// # Errors
+    /// If this is not the CPU.
+    pub fn with_checker(&self, checker: &Checker) -> Result<Self> {
+        Ok(Self { checker: Some(checker.clone()), ..self.with_checks(true)? })
+    }
+
+    /// In checked mode, where the findings of the kernels that this handle compiles go. Unless
+    /// [`with_checker`](Self::with_checker) gave one, that is one [from the
+    /// environment](Checker::from_env) that the whole process shares.
+    ///
+    /// # Errors
+    /// Those of [`Checker::from_env`].
+    pub fn checker(&self) -> Result<Option<Checker>> {
+        static SHARED: LazyLock<Result<Checker>> = LazyLock::new(Checker::from_env);
+        self.is_checked()
+            .then(|| self.checker.clone().map_or_else(|| SHARED.clone(), Ok))
+            .transpose()
     }
 
     /// Whether the kernels that this handle compiles are [checked](Self::with_checks).

@@ -23,7 +23,7 @@ pub(crate) use command::{Command, Launch, PackedLaunch, Pitched, RawArgument, Ra
 
 use warpline_compile::nvidia::Target;
 use warpline_compile::{Binary, Entry, Language, Source};
-use warpline_types::{CpuEngine, Error, ErrorKind, Result, bail, error};
+use warpline_types::{Checker, CpuEngine, Error, ErrorKind, Result, bail, error};
 
 use crate::identity::DeviceSummary;
 
@@ -110,6 +110,9 @@ pub(crate) trait Backend: Any + Send + Sync {
     unsafe fn expose(&self, _range: Range<usize>) -> Option<Box<dyn Any + Send + Sync>> {
         None
     }
+
+    /// The host may write this memory, at these addresses of its own, without any command.
+    fn note_host_writes(&self, _range: Range<usize>) {}
 
     fn arrays(&self) -> &dyn Arrays;
 
@@ -208,6 +211,11 @@ pub(crate) enum RawQueue {
 
 /// Runs commands in order. The runtime serialises all calls on one queue except `synchronize`.
 pub(crate) trait Queue: Any + Send + Sync {
+    /// For checked mode: from here on in the queue, nothing has written a new buffer.
+    fn note_allocation(&self, _region: Region) -> Result<()> {
+        Ok(())
+    }
+
     /// Enqueues a command without waiting for earlier ones. On an error, nothing of the command
     /// runs after a later event or `synchronize` has completed.
     ///
@@ -275,6 +283,9 @@ pub(crate) trait Program: Any + Send + Sync {
     /// Whether a kernel may write a variable that outlives its launch. The runtime then runs the
     /// program's launches one after another. In doubt the answer is yes.
     fn writes_variables(&self) -> bool;
+
+    /// For one that was loaded in checked mode, before any other call: where its findings go.
+    fn report_to(&mut self, _checker: &Checker, _source: &Source) {}
 
     /// What runs it, on the CPU device.
     fn engine(&self) -> Option<CpuEngine> {

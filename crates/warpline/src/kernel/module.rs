@@ -102,7 +102,9 @@ impl Module {
             compile: &|source| backend.compile(source, mode),
             load: &|binary| backend.load(binary, mode),
         };
-        let (binary, program) = state.health.call(|| cache::compile(&compiler, source))?;
+        let checker = device.checker()?;
+        let (binary, mut program) = state.health.call(|| cache::compile(&compiler, source))?;
+        checker.inspect(|checker| program.report_to(checker, source));
         Ok(Self::new(device, &source.name, binary, program))
     }
 

@@ -26,13 +26,19 @@ pub(super) fn check_lengths(call: &str, from: usize, to: usize) -> Result<()> {
 }
 
 impl Stream {
-    /// Allocates a buffer without filling it. Its contents are unspecified but initialised.
+    /// Allocates a buffer without filling it. Its contents are unspecified but initialised, and
+    /// [checked mode](crate::Device::with_checks) counts them as never written.
     ///
     /// # Errors
     /// If there is not enough memory, even after pending frees and with the pool's cache released.
     #[inline]
     pub fn alloc<T: Element>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         match self.timeline() {
+            Some(timeline) if self.device().is_checked() => {
+                let buffer =
+                    DeviceBuffer::allocate(self.state(), Space::Device, len, Some(timeline))?;
+                self.note_allocation(buffer.span()).map(|()| buffer)
+            }
             Some(timeline) => {
                 DeviceBuffer::allocate(self.state(), Space::Device, len, Some(timeline))
             }

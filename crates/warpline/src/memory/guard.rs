@@ -27,6 +27,9 @@ impl<'a> Hold<'a> {
         let marks = block.tracker.open_guard(access)?;
         let hold = Self(Some((block, access)));
         marks.iter().try_for_each(Mark::wait)?;
+        if let Some(first) = span.region().host().filter(|_| writes) {
+            block.device.backend.note_host_writes(first.addr()..first.addr() + span.bytes);
+        }
         if reports {
             block.check_damage(span.footprint())?;
         }

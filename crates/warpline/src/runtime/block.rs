@@ -142,6 +142,7 @@ impl Block {
     /// Keeps the block out of the pool's cache for good: others may use it unseen.
     pub fn mark_exported(&self) {
         self.exported.store(true, Ordering::SeqCst);
+        self.expose();
     }
 
     /// The owner that `owned_by` was given, if it is a `T`.

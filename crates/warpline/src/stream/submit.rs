@@ -5,6 +5,7 @@ use warpline_types::Result;
 use super::command::{Operation, Scratch, Use};
 use super::handle::Sink;
 use crate::hal::{PackedLaunch, Queue};
+use crate::memory::Span;
 use crate::profile::{Work, is_observed, observe};
 use crate::runtime::ordering::{self, Attempt, Fencing};
 use crate::runtime::timeline::Mark;
@@ -74,6 +75,25 @@ impl Stream {
                             aside(|| self.send(&command(), uses, &**queue, mark))
                         })
                     },
+                )
+            },
+        )
+        .map(drop)
+    }
+
+    /// Tells checked mode that nothing has written a new buffer.
+    #[cold]
+    pub(crate) fn note_allocation(&self, span: Span<'_>) -> Result<()> {
+        let (Some(timeline), 1..) = (self.timeline(), span.bytes) else { return Ok(()) };
+        let uses = [Use::writing(span)];
+        ordering::submit(
+            timeline,
+            Fencing::None,
+            |attempt| Use::declare(&uses, attempt),
+            |queue, mark| {
+                mark.enqueue(
+                    || Operation::Discard.note(&uses, mark),
+                    || queue.note_allocation(span.region()),
                 )
             },
         )

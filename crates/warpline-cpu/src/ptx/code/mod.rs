@@ -3,7 +3,8 @@
 mod order;
 mod slots;
 
-use warpline_ptx::{Action, Function, Instruction, Origin, Register, Slot, Special};
+use warpline_ptx::texture::Request;
+use warpline_ptx::{Action, Callee, Function, Instruction, Origin, Register, Slot, Special};
 
 /// What one place in a frame's registers is for.
 #[derive(Clone, Copy)]
@@ -31,10 +32,18 @@ pub struct Code {
     pub local_bytes: u32,
     pub local_alignment: u32,
     pub stack_top: Option<Register>,
+    /// What it declares as `.local`, and the variables in that, by their offsets.
+    pub arrays: Vec<Slot>,
+    pub variables: Vec<Slot>,
+    /// For each step, whether it is a branch by which threads leave a loop.
+    pub ends_loop: Vec<bool>,
+    /// The kernel's number for its first step.
+    pub first_site: u32,
 }
 
 impl Code {
-    pub fn new(function: Function) -> Self {
+    pub fn new(function: Function, first_site: u32) -> Self {
+        let variables = variables(&function);
         let Function { name, instructions, registers, parameters, results, stack_top, .. } =
             function;
         let (mut steps, blocks) = order::arrange(instructions);
@@ -59,6 +68,7 @@ impl Code {
         };
         Self {
             name,
+            ends_loop: loop_exits(&mut steps),
             operands: steps.iter().map(operands).collect(),
             steps,
             specials: places.kinds.iter().enumerate().filter_map(special).collect(),
@@ -66,10 +76,29 @@ impl Code {
             unset: places.unset,
             parameters,
             results,
+            arrays: function.arrays,
+            variables,
+            first_site,
             local_bytes: function.local_bytes,
             local_alignment: function.local_alignment,
             stack_top: stack_top.map(|register| places.of[register as usize]),
         }
+    }
+
+    /// Whether its blocks have no way to learn of each other, and all that they do can be taken back.
+    pub fn is_solitary(&self) -> bool {
+        self.steps.iter().all(|step| match &step.action {
+            Action::Load(access) | Action::Store(access) => !access.is_strong,
+            Action::Call(call) => {
+                !matches!(call.callee, Callee::Print | Callee::Allocate | Callee::Free)
+            }
+            Action::Image(request) => !matches!(request, Request::Store(..) | Request::Reduce(..)),
+            action => !matches!(action, Action::Atomic(_) | Action::BulkCopy(_)),
+        })
+    }
+
+    pub fn has_atomics(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Atomic(_)))
     }
 
     /// Whether it reads memory in a way that can see another block's writes.
@@ -80,4 +109,34 @@ impl Code {
             _ => false,
         })
     }
+}
+
+/// Each variable is taken to reach to the next whose address is made.
+fn variables(function: &Function) -> Vec<Slot> {
+    let mut starts = function.variables.clone();
+    starts.extend(function.arrays.first().map(|it| it.offset + it.bytes));
+    starts.sort_unstable();
+    starts.dedup();
+    starts.windows(2).map(|it| Slot { offset: it[0], bytes: it[1] - it[0] }).collect()
+}
+
+/// The steps of a loop lie together, from its head to the last that goes back there.
+fn loop_exits(steps: &mut [Instruction]) -> Vec<bool> {
+    let mut ends = vec![None; steps.len()];
+    for (index, step) in steps.iter_mut().enumerate() {
+        let targets = step.action.targets().unwrap_or_default().iter();
+        targets.filter(|&&head| head <= index).for_each(|&head| ends[head] = Some(index));
+    }
+    let mut loops = Vec::new();
+    let ends_loop = |(index, step): (usize, &Instruction)| {
+        loops.extend(ends[index].map(|end| index..=end));
+        while loops.pop_if(|it| *it.end() < index).is_some() {}
+        match (&step.action, loops.last()) {
+            (Action::Branch([one, other]), Some(inner)) => {
+                inner.contains(one) != inner.contains(other)
+            }
+            _ => false,
+        }
+    };
+    steps.iter().enumerate().map(ends_loop).collect()
 }

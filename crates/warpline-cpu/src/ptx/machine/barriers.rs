@@ -1,14 +1,14 @@
 //! The barriers of a block and of a cluster, and `mbarrier`s. A thread that has ended counts as
 //! having arrived.
 
-use warpline_ptx::mbarrier::Step;
+use warpline_ptx::mbarrier::{self, Step};
 use warpline_ptx::{Barrier as Kind, Register, Space, WARP};
 use warpline_types::FaultKind;
 
 use super::access::address_in;
-use super::{Block, Machine, Outcome, Wait};
+use super::{Block, Event, Machine, Outcome, Wait};
 use crate::fault::Fault;
-use crate::ptx::mask::Mask;
+use crate::mask::Mask;
 
 const BARRIERS: usize = 16;
 
@@ -30,7 +30,7 @@ impl Block {
         for block in blocks.iter_mut().filter(|_| is_complete) {
             block.at_cluster_barrier = Mask::NONE;
             for group in block.release(Wait::Cluster, &|_, lanes| lanes) {
-                block.make_ready(group.key + 1, &group.mask);
+                block.make_ready(group.key, &group.mask);
             }
         }
         is_complete
@@ -75,6 +75,8 @@ impl Machine<'_, '_> {
                 (expected, barrier.count + true_in.lanes[warp].count_ones());
             if kind != Kind::Arrive {
                 self.block.wait(Wait::Barrier(number), group.key, &lanes);
+            } else {
+                self.report(|| Event::Arrived(number, lanes));
             }
             self.try_to_pass(number);
             self.enter(&group);
@@ -98,8 +100,12 @@ impl Machine<'_, '_> {
         }
         let passed =
             barrier.arrived.take(|warp, lanes| if is_there(warp, lanes) { lanes } else { 0 });
-        let count = std::mem::take(&mut barrier.count);
-        for group in self.block.release(Wait::Barrier(number), &|warp, _| passed.lanes[warp]) {
+        let (count, is_for_all) = (std::mem::take(&mut barrier.count), barrier.expected == 0);
+        let groups = self.block.release(Wait::Barrier(number), &|warp, _| passed.lanes[warp]);
+        if !groups.is_empty() {
+            self.report(|| Event::Passed { number, is_for_all, groups: groups.clone() });
+        }
+        for group in groups {
             self.enter(&group);
             self.instruction().outputs.iter().for_each(|&output| self.set(output, count.into()));
             self.block.make_ready(group.key + 1, &group.mask);
@@ -132,17 +138,12 @@ impl Machine<'_, '_> {
         let mut waiting = std::mem::take(&mut self.block.waiting);
         let first = waiting.iter().position(|(wait, _)| matches!(wait, Wait::Lanes | Wait::Warp));
         let (wait, group) = waiting.remove(first.unwrap_or(0));
-        let place = |wait| match wait {
-            Wait::Barrier(number) => format!("barrier {number}"),
-            Wait::Cluster => "the cluster's barrier".to_owned(),
-            Wait::Lanes | Wait::Warp => "a warp operation".to_owned(),
-        };
         self.enter(&group);
-        let what = format!("it waits at {} that can never complete", place(wait));
+        let what = format!("it waits at {} that can never complete", wait.name());
         let fault = self.fault(FaultKind::Divergence, group.mask.first_thread(), what);
         let Some((wait, other)) = waiting.first() else { return fault };
         self.enter(other);
-        fault.against(self.actor(other.mask.first_thread()), format!("waits at {}", place(*wait)))
+        fault.against(self.actor(other.mask.first_thread()), format!("waits at {}", wait.name()))
     }
 
     pub(super) fn memory_barrier(
@@ -159,6 +160,9 @@ impl Machine<'_, '_> {
             let (thread, address) =
                 (self.active.mask.first_thread(), address_in(space, is_wide, address, 0));
             let result = self.change_barrier(thread, space, address, step, parity as u32)?;
+            if let Some([.., Event::MemoryBarrier { threads, .. }]) = self.events.as_deref_mut() {
+                *threads = self.active.mask;
+            }
             self.set(outputs[0], result);
             return Ok(());
         }
@@ -185,10 +189,23 @@ impl Machine<'_, '_> {
     ) -> Outcome<u64> {
         let location = self.locate(thread, space, address, [8; 2], true)?;
         let mut barrier = self.read_element(thread, location, 0, 8);
+        let phase = mbarrier::parity(barrier);
         let result = step
             .apply(&mut barrier, number)
             .map_err(|what| self.fault(FaultKind::Divergence, thread, what))?;
         self.write_element(thread, location, 0, 8, barrier);
+        let is_complete = match step {
+            Step::Test => result != 0,
+            Step::Initialise | Step::Invalidate => false,
+            _ => phase != mbarrier::parity(barrier),
+        };
+        let threads = || Mask::of_warp(thread / WARP, 1 << (thread % WARP));
+        self.report(|| Event::MemoryBarrier {
+            threads: threads(),
+            address: (space, address),
+            step,
+            is_complete,
+        });
         match step {
             Step::Test if result == 0 => self.note_poll(address, barrier),
             Step::Test => {}

@@ -7,7 +7,7 @@ use warpline_ptx::{Action, Register};
 use warpline_types::FaultKind;
 
 use super::{Group, Machine, Outcome};
-use crate::ptx::mask::Mask;
+use crate::mask::Mask;
 
 /// The rounds of loops after which a group steps aside.
 pub const FUEL: i32 = if cfg!(fuzzing) { 1 << 6 } else { 1 << 18 };

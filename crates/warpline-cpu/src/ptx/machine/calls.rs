@@ -8,9 +8,9 @@ use warpline_types::FaultKind;
 
 use super::access::FIRST_LOCAL_BYTE;
 use super::{FRAME_BITS, Group, Machine, Outcome, STEP_BITS};
+use crate::mask::Mask;
 use crate::ptx::PROCESSORS;
 use crate::ptx::linear::Linear;
-use crate::ptx::mask::Mask;
 use crate::ptx::registers::{Active, Registers, blend};
 
 /// The most calls that a thread can be in at once.
@@ -25,15 +25,25 @@ pub struct Frame {
     pub members: Mask,
     /// The key of the call, unless it is the kernel's.
     caller: Option<u64>,
+    /// The site of the innermost call that led here from a line of the user's.
+    pub called_at: Option<u32>,
     pub local_start: u64,
     /// The end of the local memory that its threads may use.
     pub local_end: u64,
 }
 
+impl Frame {
+    pub fn calling_frame(&self) -> Option<usize> {
+        self.caller.map(|key| Group { key, mask: Mask::NONE }.frame())
+    }
+}
+
 impl Machine<'_, '_> {
-    /// Makes the block the one at `index`, with all its threads at the start.
-    pub fn start(&mut self, index: [u32; 3]) -> Outcome {
+    /// Makes the block the one of this number, with all its threads at the start.
+    pub fn start(&mut self, number: u64) -> Outcome {
         let block = &mut *self.block;
+        block.number = number;
+        let index = self.launch.shape.block_index(number);
         (block.index, block.alive, block.at_cluster_barrier) =
             (index, self.launch.geometry.all, Mask::NONE);
         block.barriers.clear();
@@ -54,6 +64,10 @@ impl Machine<'_, '_> {
         else {
             return Err(self.overflow(format!("calls are nested more than {MAX_CALL_DEPTH} deep")));
         };
+        let called_at = caller.and_then(|_| match self.instruction().site.is_users {
+            true => Some(self.site()),
+            false => self.block.frames[self.frame].called_at,
+        });
         let local_start = top.next_multiple_of(code.local_alignment.into());
         let local_end = local_start + u64::from(code.local_bytes);
         self.grow_local(local_end)?;
@@ -70,6 +84,7 @@ impl Machine<'_, '_> {
                     registers,
                     members,
                     caller,
+                    called_at,
                     local_start,
                     local_end,
                 });
@@ -79,6 +94,7 @@ impl Machine<'_, '_> {
         let frame = &mut self.block.frames[index];
         (frame.members, frame.caller, frame.local_start, frame.local_end) =
             (members, caller, local_start, local_end);
+        frame.called_at = called_at;
         let group = Group { key: (rank << FRAME_BITS | index as u64) << STEP_BITS, mask: members };
         self.enter(&group);
         code.unset.iter().for_each(|&register| self.registers.reset(register, Linear::uniform(0)));
@@ -93,7 +109,7 @@ impl Machine<'_, '_> {
     #[cold]
     fn overflow(&self, why: String) -> crate::fault::Fault {
         self.fault(
-            FaultKind::OutOfBounds,
+            FaultKind::StackOverflow,
             self.active.mask.first_thread(),
             format!("stack overflow: {why}"),
         )
@@ -147,7 +163,7 @@ impl Machine<'_, '_> {
             Special::RankInCluster => block.rank as u64,
             Special::BlocksInCluster => launch.cluster_blocks as u64,
             Special::HasClusters => launch.shape.cluster.is_some().into(),
-            Special::Processor => self.actor(0).block % PROCESSORS as u64,
+            Special::Processor => block.number % PROCESSORS as u64,
             Special::Processors => PROCESSORS as u64,
             Special::LaunchNumber => launch.number,
             Special::DynamicSharedBytes => launch.shape.shared_bytes as u64,
@@ -155,6 +171,7 @@ impl Machine<'_, '_> {
             Special::Shared(offset) => own + u64::from(offset),
             Special::DynamicShared => own + launch.function.kernel.dynamic_shared_offset(),
             Special::Local(offset) => block.frames[self.frame].local_start + u64::from(offset),
+            Special::Variable(address, _) => address,
             Special::Parameters => launch.parameter_range.start as u64,
             Special::ParameterBytes => launch.parameter_range.len() as u64,
             Special::GridWorkspace => launch.workspace as u64,
@@ -193,11 +210,10 @@ impl Machine<'_, '_> {
             self.block.make_ready(self.key(self.step), &others);
         }
         self.active.mask = chosen;
-        let fault = |what| self.fault(FaultKind::OutOfBounds, chosen.first_thread(), what);
+        let fault = |what| self.fault(FaultKind::BadCall, chosen.first_thread(), what);
         let Some(function) = self.launch.function.kernel.function_at(address) else {
-            return Err(fault(format!(
-                "a call of address {address:#x}, where there is no function"
-            )));
+            let pointer = if address == 0 { "a null pointer" } else { "a pointer" };
+            return Err(fault(format!("a call through {pointer}, where there is no function")));
         };
         let code = self
             .launch

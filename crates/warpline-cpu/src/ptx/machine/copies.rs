@@ -7,7 +7,7 @@ use warpline_ptx::{Atomic, BulkCopy, Reduction, Register, Space};
 use warpline_types::FaultKind;
 
 use super::access::{Location, address_in};
-use super::{Machine, Outcome};
+use super::{Event, Machine, Outcome};
 
 impl Machine<'_, '_> {
     /// Checks bytes that are not in local memory.
@@ -144,6 +144,8 @@ impl Machine<'_, '_> {
                         self.find(thread, Space::Shared, piece.shared, [piece.bytes, 1], true)?,
                         map.filling(),
                     );
+                    let (place, bytes) = ((Space::Shared, piece.shared), piece.bytes);
+                    self.report(|| Event::Moved { thread, to: place, from: None, bytes });
                     // SAFETY: `find` has checked the bytes.
                     (0..piece.bytes)
                         .for_each(|index| unsafe { *to.add(index) = filling[index % 2] });
@@ -162,6 +164,12 @@ impl Machine<'_, '_> {
         bytes: usize,
         reduction: Option<&Atomic>,
     ) -> Outcome {
+        self.report(|| Event::Moved {
+            thread,
+            to: (copy.to, to),
+            from: Some((copy.from, from)),
+            bytes,
+        });
         let (from, to) = (
             self.find(thread, copy.from, from, [bytes, 16], false)?,
             self.find(thread, copy.to, to, [bytes, 16], true)?,

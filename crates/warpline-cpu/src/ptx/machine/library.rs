@@ -7,8 +7,9 @@ use warpline_ptx::{Call, Callee, Space};
 use warpline_types::FaultKind;
 
 use super::access::Location;
-use super::{Machine, Outcome};
-use crate::ptx::memory::heap;
+use super::{Event, Machine, Outcome};
+use crate::fault::Fault;
+use crate::heap;
 
 /// No string is read further, and no field of `printf` is wider.
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -78,12 +79,27 @@ impl Machine<'_, '_> {
                 Callee::Print => {
                     self.print(Arguments { thread, next: second, count: 0 }, first, &mut printed)?
                 }
-                Callee::Allocate => heap::allocate(first, second).unwrap_or(0) as u64,
-                Callee::Free if first == 0 || heap::free(first as usize) => 0,
-                Callee::Free => {
+                Callee::Allocate => {
+                    let block = heap::allocate(first, second, self.events.is_some());
+                    if let (Some(block), Some(slot)) = (&block, call.results.first()) {
+                        self.report(|| Event::Allocated(thread, block.clone(), *slot));
+                    }
+                    block.map_or(0, |block| block.start as u64)
+                }
+                Callee::Free if first == 0 => 0,
+                Callee::Free if heap::free(first as usize, self.events.is_some()) => {
+                    self.report(|| Event::Freed(first));
+                    0
+                }
+                Callee::Free => return Err(Fault::bad_free(self.actor(thread))),
+                Callee::BadIndex => {
                     let what =
-                        format!("`free` of address {first:#x}, which `malloc` has not handed out");
-                    return Err(self.fault(FaultKind::OutOfBounds, thread, what));
+                        format!("index {} is out of bounds for an array of {second}", first as i64);
+                    let fault =
+                        self.fault(FaultKind::OutOfBounds, thread, what).with_index(first as i64);
+                    let Some(events) = &mut self.events else { return Err(fault) };
+                    events.push(Event::Fault(fault));
+                    0
                 }
                 _ => {
                     let mut text = |address| {

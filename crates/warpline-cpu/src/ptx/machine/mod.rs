@@ -8,28 +8,34 @@ mod access;
 mod barriers;
 mod branches;
 mod calls;
+mod checked;
 mod copies;
 mod images;
 mod library;
 mod rows;
 mod warps;
 
+use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Instant;
 
 use smallvec::SmallVec;
-use warpline_ptx::{Action, Algebra, Instruction, Register, Relation, Special};
+use warpline_ptx::mbarrier::Step;
+use warpline_ptx::{Action, Algebra, Instruction, Register, Relation, Slot, Space, Special};
 use warpline_types::FaultKind;
 
 use self::barriers::Barrier;
 use self::branches::FUEL;
 use self::calls::Frame;
+pub use self::checked::{Watch, Watched};
+use self::warps::Meeting;
+use super::Function;
 use super::code::Code;
-use super::mask::Mask;
 use super::memory::{Memory, Shared, Window};
 use super::plan::Launch;
 use super::registers::{Active, Column, Registers};
 use crate::fault::{Actor, Fault};
+use crate::mask::Mask;
 
 type Outcome<T = ()> = Result<T, Fault>;
 /// Takes the machine, a thread, its inputs, and room for its outputs.
@@ -56,7 +62,7 @@ impl Group {
 }
 
 /// What a group waits for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Wait {
     Barrier(usize),
     Cluster,
@@ -64,6 +70,48 @@ enum Wait {
     Lanes,
     /// The rest of its warps, at this instruction.
     Warp,
+}
+
+impl Wait {
+    fn name(self) -> String {
+        match self {
+            Self::Barrier(number) => format!("barrier {number}"),
+            Self::Cluster => "the cluster's barrier".to_owned(),
+            Self::Lanes | Self::Warp => "a warp operation".to_owned(),
+        }
+    }
+}
+
+/// What checked mode cannot see from outside an instruction.
+enum Event {
+    /// Threads have arrived at a barrier of their block, and go on without waiting.
+    Arrived(usize, Mask),
+    Passed {
+        number: usize,
+        is_for_all: bool,
+        groups: Vec<Group>,
+    },
+    /// In this warp.
+    Exchanged(usize, Vec<Group>, Box<Meeting>),
+    /// A piece of a bulk copy. One without a source is filled.
+    Moved {
+        thread: usize,
+        to: (Space, u64),
+        from: Option<(Space, u64)>,
+        bytes: usize,
+    },
+    /// The flag tells whether a phase has been completed, or for a test whether it was.
+    MemoryBarrier {
+        threads: Mask,
+        address: (Space, u64),
+        step: Step,
+        is_complete: bool,
+    },
+    /// What `malloc` has given a thread, and the slot that has its address.
+    Allocated(usize, Range<usize>, Slot),
+    Freed(u64),
+    /// One that need not stop the launch.
+    Fault(Fault),
 }
 
 /// How a block's turn ended. A cluster's is the greatest of its blocks'.
@@ -80,6 +128,8 @@ pub enum Turn {
 pub struct Block {
     /// Its rank in the cluster.
     rank: usize,
+    /// As in an [`Actor`].
+    number: u64,
     index: [u32; 3],
     alive: Mask,
     frames: Vec<Frame>,
@@ -102,6 +152,7 @@ impl Block {
     pub fn new(rank: usize) -> Self {
         Self {
             rank,
+            number: 0,
             index: [0; 3],
             alive: Mask::NONE,
             frames: Vec::new(),
@@ -129,6 +180,22 @@ impl Block {
         match ready.get_mut(place) {
             Some(group) if group.key == key => group.mask.add(mask),
             _ => self.ready.insert(place, Group { key, mask: *mask }),
+        }
+    }
+
+    /// The site of a group's instruction. Within a library's function, it is that of the user's call.
+    #[inline(always)]
+    fn site_of(&self, function: &Function, group: &Group) -> u32 {
+        self.site(function, group.frame(), group.step())
+    }
+
+    #[inline(always)]
+    fn site(&self, function: &Function, frame: usize, step: usize) -> u32 {
+        let Some(frame) = self.frames.get(frame) else { return 0 };
+        let code = function.code(frame.function);
+        match frame.called_at {
+            Some(call) if !code.steps[step].site.is_users => call,
+            _ => code.first_site + step as u32,
         }
     }
 
@@ -165,11 +232,13 @@ pub struct Machine<'m, 'l> {
     step: usize,
     active: Active,
     /// The window that the last single access used, and its space.
-    recent: (warpline_ptx::Space, Window),
+    recent: (Space, Window),
     /// A hash of what has been polled in this round of a loop, or 0, and of the round before.
     polled: [u64; 2],
     fuel: i32,
     has_written: bool,
+    /// There in checked mode.
+    events: Option<Vec<Event>>,
 }
 
 impl Drop for Machine<'_, '_> {
@@ -197,10 +266,11 @@ impl<'m, 'l> Machine<'m, 'l> {
             frame_key: 0,
             step: 0,
             active: Active { mask: launch.geometry.all, is_whole: true },
-            recent: (warpline_ptx::Space::Global, Window::default()),
+            recent: (Space::Global, Window::default()),
             polled: [0; 2],
             fuel: FUEL,
             has_written: false,
+            events: None,
         }
     }
 
@@ -262,70 +332,70 @@ impl<'m, 'l> Machine<'m, 'l> {
                 self.settle();
             }
         }
+        Ok(self.end_turn())
+    }
+
+    fn end_turn(&mut self) -> Turn {
         let (has_stepped_aside, block) = (!self.block.aside.is_empty(), &mut *self.block);
         while let Some(group) = block.aside.pop() {
             block.make_ready(group.key, &group.mask);
         }
-        Ok(match (has_stepped_aside, self.has_written) {
+        match (has_stepped_aside, self.has_written) {
             _ if block.has_ended() => Turn::Ended,
             (_, true) => Turn::Worked,
             (true, _) => Turn::Spun,
             (false, _) => Turn::Stuck,
-        })
+        }
     }
 
     /// Runs the running group until it stops being one.
     #[cfg_attr(optimised, inline(always))]
     fn run(&mut self) -> Outcome {
         let (steps, operands) = (&*self.code.steps, &*self.code.operands);
-        loop {
-            let Instruction { action, inputs, outputs, .. } = &steps[self.step];
-            let operands = &operands[self.step];
-            // The processor predicts this test better than the jump that `match` makes.
-            if let Action::Compute(operation) = action {
-                self.step += 1;
-                let geometry = &self.launch.geometry;
-                if let Algebra::Compare(relation, is_signed) = operation.algebra
-                    && let Action::Branch(targets) = steps[self.step].action
-                    && self.code.operands[self.step][0] == operands[4]
-                    && let Some(threads) =
-                        self.registers.where_true(relation, is_signed, operands, geometry)
-                {
-                    let targets = if relation == Relation::Unequal {
-                        [targets[1], targets[0]]
-                    } else {
-                        targets
-                    };
-                    let target = self.part(self.active.mask.within(threads), targets);
-                    if !self.jump(target) {
-                        return Ok(());
-                    }
-                } else {
-                    self.registers.compute(operation, operands, &self.active, geometry);
-                }
-                continue;
-            }
-            let goes_on = match std::hint::black_box(action) {
-                Action::Load(access) => self.load(access, operands[0], outputs).map(|()| true)?,
-                Action::Store(access) => {
-                    self.store(access, operands[0], &inputs[1..]).map(|()| true)?
-                }
-                Action::Jump(target) if self.jump(*target) => continue,
-                Action::Branch(targets) if self.branch(operands[0], *targets) => continue,
-                Action::Jump(_) | Action::Branch(_) => false,
-                Action::Barrier(kind) => self.barrier(*kind, inputs)?,
-                Action::Exchange(exchange) => self.exchange(*exchange, inputs, outputs),
-                Action::Exit => {
-                    self.block.alive.remove(&self.active.mask);
-                    false
-                }
-                _ => self.run_rare()?,
-            };
-            if !goes_on {
-                return Ok(());
-            }
+        while self.advance(steps, operands)? {}
+        Ok(())
+    }
+
+    /// Runs one instruction of the running code, and tells whether the group is still the running one.
+    #[inline(always)]
+    fn advance(&mut self, steps: &[Instruction], all_operands: &[[Register; 5]]) -> Outcome<bool> {
+        let Instruction { action, inputs, outputs, .. } = &steps[self.step];
+        let operands = &all_operands[self.step];
+        // The processor predicts this test better than the jump that `match` makes.
+        if let Action::Compute(operation) = action {
             self.step += 1;
+            let geometry = &self.launch.geometry;
+            if let Algebra::Compare(relation, is_signed) = operation.algebra
+                && let Action::Branch(targets) = steps[self.step].action
+                && all_operands[self.step][0] == operands[4]
+                && let Some(threads) =
+                    self.registers.where_true(relation, is_signed, operands, geometry)
+            {
+                let targets =
+                    if relation == Relation::Unequal { [targets[1], targets[0]] } else { targets };
+                let target = self.part(self.active.mask.within(threads), targets);
+                return Ok(self.jump(target));
+            }
+            self.registers.compute(operation, operands, &self.active, geometry);
+            return Ok(true);
         }
+        let goes_on = match std::hint::black_box(action) {
+            Action::Load(access) => self.load(access, operands[0], outputs).map(|()| true)?,
+            Action::Store(access) => {
+                self.store(access, operands[0], &inputs[1..]).map(|()| true)?
+            }
+            Action::Jump(target) => return Ok(self.jump(*target)),
+            Action::Branch(targets) => return Ok(self.branch(operands[0], *targets)),
+            Action::Barrier(kind) => self.barrier(*kind, inputs)?,
+            Action::Exchange(exchange) => self.exchange(*exchange, inputs, outputs),
+            Action::Exit => {
+                self.block.alive.remove(&self.active.mask);
+                false
+            }
+            _ => self.run_rare()?,
+        };
+        self.step += usize::from(goes_on);
+        Ok(goes_on)
     }
 
     /// Tells whether the group goes on with the next instruction.
@@ -335,7 +405,8 @@ impl<'m, 'l> Machine<'m, 'l> {
         let Instruction { action, inputs, outputs, .. } = self.instruction();
         match action {
             Action::Atomic(atomic) => self.atomic(atomic, inputs, outputs)?,
-            Action::Fence => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
+            Action::Commit(_) | Action::Await(..) | Action::Entrust(_) => {}
+            Action::Fence(_) => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
             Action::Copy(bytes) => self.copy(*bytes, inputs)?,
             Action::BulkCopy(copy) => self.bulk_copy(copy, inputs)?,
             Action::MemoryBarrier(space, step) => {
@@ -443,15 +514,30 @@ impl<'m, 'l> Machine<'m, 'l> {
         })
     }
 
-    fn actor(&self, thread: usize) -> Actor {
-        let ([x, y, z], [width, height, _]) =
-            (self.block.index.map(u64::from), self.launch.shape.blocks.map(u64::from));
-        let function = self.block.frames.get(self.frame).map_or(0, |frame| frame.function);
-        Actor {
-            block: x + width * (y + height * z),
-            thread,
-            site: self.launch.function.site(function, self.step),
+    /// Tells checked mode of something.
+    #[inline(always)]
+    fn report(&mut self, event: impl FnOnce() -> Event) {
+        if let Some(events) = &mut self.events {
+            events.push(event());
         }
+    }
+
+    #[inline(always)]
+    fn site(&self) -> u32 {
+        self.block.site(self.launch.function, self.frame, self.step)
+    }
+
+    fn site_of(&self, group: &Group) -> u32 {
+        self.block.site_of(self.launch.function, group)
+    }
+
+    /// Whether the running instruction is in a library's function that the user's code has called.
+    fn is_in_library(&self) -> bool {
+        !self.instruction().site.is_users && self.block.frames[self.frame].called_at.is_some()
+    }
+
+    fn actor(&self, thread: usize) -> Actor {
+        Actor { block: self.block.number, thread, site: self.site() }
     }
 
     #[cold]

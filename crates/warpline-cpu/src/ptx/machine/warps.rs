@@ -5,16 +5,19 @@ use warpline_ptx::warp::{Exchange, Shuffle, lanes};
 use warpline_ptx::{Action, Instruction, Register, Space, WARP, matrix};
 
 use super::access::address_in;
-use super::{Group, Machine, Outcome, Wait};
-use crate::ptx::mask::Mask;
+use super::{Event, Group, Machine, Outcome, Wait};
+use crate::mask::Mask;
 
 /// The lanes of one warp that are at exchanges.
-struct Meeting {
+#[derive(Clone)]
+pub struct Meeting {
     present: u32,
-    exchanges: [Exchange; WARP],
+    pub exchanges: [Exchange; WARP],
     /// The lanes that each has named.
-    named: [u32; WARP],
-    operands: [[u64; WARP]; 3],
+    pub named: [u32; WARP],
+    /// The lanes with which each has made its exchange.
+    pub members: [u32; WARP],
+    pub operands: [[u64; WARP]; 3],
     results: [[u32; WARP]; 2],
 }
 
@@ -23,6 +26,7 @@ impl Meeting {
         present: 0,
         exchanges: [Exchange::Synchronise; WARP],
         named: [0; WARP],
+        members: [0; WARP],
         operands: [[0; WARP]; 3],
         results: [[0; WARP]; 2],
     };
@@ -38,6 +42,7 @@ impl Meeting {
             let members = lanes(rest).filter(is_same).fold(0, |set, lane| set | 1 << lane);
             if named & !members == 0 {
                 exchange.apply(members, &self.operands, &mut self.results);
+                lanes(members).for_each(|lane| self.members[lane] = members);
                 done |= members;
             }
             rest &= !members;
@@ -64,7 +69,7 @@ impl Machine<'_, '_> {
     ) -> bool {
         let (group, alive) = (self.running(), self.block.alive);
         let absent = |warp: usize| alive.lanes[warp] & !group.mask.lanes[warp];
-        let uniform = self.registers.uniform(inputs[0]);
+        let uniform = self.registers.uniform(inputs[0]).filter(|_| self.events.is_none());
         if uniform.is_some_and(|named| {
             group.mask.warps().all(|(warp, _)| named as u32 & absent(warp) == 0)
         }) {
@@ -89,13 +94,12 @@ impl Machine<'_, '_> {
                 self.block.wait(Wait::Lanes, group.key, &group.mask);
                 return false;
             }
-            meetings.push(meeting.results);
+            meetings.push(meeting);
         }
-        group
-            .mask
-            .warps()
-            .zip(&meetings)
-            .for_each(|((warp, _), results)| self.take_results(results, warp));
+        for ((warp, _), meeting) in group.mask.warps().zip(meetings) {
+            self.take_results(&meeting.results, warp);
+            self.report(|| Event::Exchanged(warp, vec![group], Box::new(meeting)));
+        }
         true
     }
 
@@ -174,9 +178,10 @@ impl Machine<'_, '_> {
                 self.attend(&mut meeting, warp);
             }
             let done = meeting.complete(living);
-            for group in
-                self.block.release(Wait::Lanes, &|other, _| if other == warp { done } else { 0 })
-            {
+            let released =
+                self.block.release(Wait::Lanes, &|other, _| if other == warp { done } else { 0 });
+            self.report(|| Event::Exchanged(warp, released.clone(), Box::new(meeting.clone())));
+            for group in released {
                 self.enter(&group);
                 self.take_results(&meeting.results, warp);
                 self.block.make_ready(group.key + 1, &group.mask);

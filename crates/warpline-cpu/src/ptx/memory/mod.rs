@@ -1,17 +1,18 @@
 //! The memory that a launch may touch. The interpreter looks every address up here first.
 
-pub mod exposed;
-pub mod heap;
 pub mod strong;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use warpline_ptx::Space;
-use warpline_ptx::addresses::{LOCAL, RANK_SHIFT, RESERVED_SHARED_BYTES, SHARED, is_in};
+use warpline_ptx::addresses::{
+    LOCAL, RANK_SHIFT, RESERVED_SHARED_BYTES, SHARED, WITHIN_BLOCK, is_in,
+};
 use warpline_types::FaultKind;
 
 use super::plan::Launch;
+use crate::exposed;
 use crate::fault::{Actor, Fault, Owner, Place};
 use crate::launch::{Argument, View};
 
@@ -49,6 +50,7 @@ impl Window {
 }
 
 /// The shared memory of a cluster's blocks.
+#[derive(Hash)]
 pub struct Shared {
     units: Vec<u128>,
     /// The bytes from one block's to the next one's.
@@ -59,6 +61,15 @@ impl Shared {
     pub fn new(blocks: usize, bytes: u64) -> Self {
         let units = bytes.div_ceil(16) as usize;
         Self { units: vec![0; blocks * units], stride: 16 * units }
+    }
+
+    /// Where a shared address, or a generic one, of a block of the cluster is on the host.
+    #[inline(always)]
+    pub fn host_address(&mut self, address: u64) -> usize {
+        let rank = (address as u32 >> RANK_SHIFT) as usize;
+        self.units.as_mut_ptr().expose_provenance()
+            + rank * self.stride
+            + (address & WITHIN_BLOCK) as usize
     }
 }
 
@@ -105,10 +116,8 @@ impl<'l> Memory<'l> {
                     return None;
                 }
                 let Range { start, end } = launch.shared;
-                let host = shared.units.as_mut_ptr().expose_provenance()
-                    + rank * shared.stride
-                    + start as usize;
                 let first = address >> RANK_SHIFT << RANK_SHIFT;
+                let host = shared.host_address(first + start);
                 Window {
                     start: first + start,
                     bytes: end - start,
@@ -143,13 +152,20 @@ impl<'l> Memory<'l> {
             Some(variable) => {
                 Window::global(variable.address..variable.address + variable.bytes, true)
             }
-            None => Window::global(exposed::find(wanted, &mut self.keepsake)?, true),
+            None => Window::global(self.exposed(address, bytes)?, true),
         };
         if self.global.len() >= self.launch.windows.len() + KEPT {
             self.global.remove(self.launch.windows.len());
         }
         self.global.push(window);
         Some(window)
+    }
+
+    /// An exposed range that has these bytes.
+    pub fn exposed(&mut self, address: u64, bytes: u64) -> Option<Range<usize>> {
+        let wanted =
+            usize::try_from(address).ok()?..usize::try_from(address.checked_add(bytes)?).ok()?;
+        exposed::find(wanted, &mut self.keepsake)
     }
 
     /// Says why there is no window for an access.

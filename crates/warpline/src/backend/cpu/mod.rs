@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use warpline_compile::{Binary, Language, Source};
+use warpline_cpu::check::unwritten;
 use warpline_cpu::pages::{Pages, Usage};
 use warpline_cpu::{
     ARCHITECTURE, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Toolchain, engine, host, ptx,
@@ -103,6 +104,7 @@ impl Backend for Cpu {
     }
 
     unsafe fn free(&self, _space: Space, memory: RawMemory, bytes: usize) -> Result<()> {
+        unwritten::exempt(memory.host..memory.host + bytes);
         // SAFETY: the caller's promise.
         ptx::free(unsafe { Pages::reclaim(memory.host, bytes) });
         Ok(())
@@ -135,7 +137,12 @@ impl Backend for Cpu {
         }
     }
 
+    fn note_host_writes(&self, range: Range<usize>) {
+        unwritten::exempt(range);
+    }
+
     unsafe fn expose(&self, range: Range<usize>) -> Option<Box<dyn Any + Send + Sync>> {
+        self.note_host_writes(range.clone());
         // SAFETY: the caller's promise, and `free` is the engine's.
         Some(Box::new(unsafe { ptx::Exposure::new(range) }))
     }

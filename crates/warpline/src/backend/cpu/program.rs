@@ -1,8 +1,9 @@
 //! The engines' programs and kernels, as the runtime knows them.
 
-use warpline_compile::Entry;
+use warpline_compile::{Entry, Source};
+use warpline_cpu::check::Reporter;
 use warpline_cpu::{Function, Program, Variable, ptx};
-use warpline_types::{CpuEngine, Result, bail};
+use warpline_types::{Checker, CpuEngine, Result, bail};
 
 use crate::hal::{self, FunctionLimits, Global, RawMemory};
 
@@ -17,6 +18,10 @@ impl hal::Program for Program {
 
     fn global(&self, name: &str) -> Result<Global> {
         self.variable(name).map(global)
+    }
+
+    fn report_to(&mut self, checker: &Checker, source: &Source) {
+        self.report_to(Reporter::new(checker, source));
     }
 
     fn engine(&self) -> Option<CpuEngine> {
@@ -35,6 +40,10 @@ impl hal::Program for ptx::Program {
 
     fn global(&self, name: &str) -> Result<Global> {
         self.variable(name).map(global)
+    }
+
+    fn report_to(&mut self, checker: &Checker, source: &Source) {
+        self.report_to(Reporter::new(checker, source));
     }
 
     fn engine(&self) -> Option<CpuEngine> {

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use warpline_cpu::check::unwritten::Allocation;
 use warpline_sys::sync::Mutex;
 use warpline_sys::workers::progress::Progress;
 use warpline_types::{Result, error};
 
-use super::task::{Batch, Task};
+use super::task::{Batch, Task, address};
 use crate::hal;
-use crate::hal::{Command, RawQueue, Reporter, downcast, downcast_mut};
+use crate::hal::{Command, RawQueue, Region, Reporter, downcast, downcast_mut};
 
 pub(super) struct Queue(Arc<Shared>);
 
@@ -85,6 +86,11 @@ impl Drop for Queue {
 impl hal::Queue for Queue {
     unsafe fn enqueue(&self, command: &Command<'_>, ticket: u64) -> Result<()> {
         self.submit(|batch| batch.add(command, ticket))
+    }
+
+    fn note_allocation(&self, region: Region) -> Result<()> {
+        let start = address(region)?;
+        self.submit_task(Task::Allocate(Allocation::new(start..start + region.bytes)))
     }
 
     fn record(&self, event: &mut dyn hal::Event) -> Result<()> {

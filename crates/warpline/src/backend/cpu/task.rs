@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use warpline_cpu::check::unwritten::{self, Allocation};
 use warpline_cpu::launch::{Argument, Shape, View};
 use warpline_cpu::ptx;
 use warpline_sys::workers;
@@ -27,6 +28,7 @@ pub(super) enum Task {
     Copy { from: usize, to: usize, bytes: usize },
     CopyPitched { from: [usize; 3], to: [usize; 3], extent: [usize; 3] },
     Fill { to: usize, bytes: usize, word: [u8; 4] },
+    Allocate(Allocation),
     Wait(Point),
     Stamp(Arc<OnceLock<Instant>>),
 }
@@ -163,6 +165,7 @@ impl Batch {
                     // SAFETY: the piece lies in the region, and starts with a whole pattern.
                     unsafe { fill(to + offset, bytes, word) }
                 }),
+                Task::Allocate(allocation) => allocation.begin(),
                 Task::Wait(point) => point.wait(),
                 Task::Stamp(time) => drop(time.set(Instant::now())),
             }
@@ -176,7 +179,7 @@ impl Batch {
     }
 }
 
-fn address(region: Region) -> Result<usize> {
+pub(super) fn address(region: Region) -> Result<usize> {
     let address = region.address().map(|address| address as usize);
     let address = region.host().map(|host| host as usize).or(address);
     address.ok_or_else(|| error!(WrongDevice, "the memory has no address on the host"))
@@ -198,12 +201,14 @@ fn in_pieces(bytes: usize, work: impl Fn(usize, usize) + Sync) {
 unsafe fn copy(from: usize, to: usize, bytes: usize) {
     // SAFETY: the caller's promise.
     unsafe { std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, bytes) }
+    unwritten::copy(from, to, bytes);
 }
 
 /// # Safety
 /// The range is writable.
 unsafe fn fill(to: usize, bytes: usize, word: [u8; 4]) {
     const TILE_BYTES: usize = 4096;
+    unwritten::set(to..to + bytes, false);
     if word == [word[0]; 4] {
         // SAFETY: the caller's promise.
         return unsafe { std::ptr::write_bytes(to as *mut u8, word[0], bytes) };

@@ -44,22 +44,38 @@ inline Value reduce(const _exchanging_group& group, Value value, Operation combi
     return value;
 }
 
-// The copy is done at once, so waiting for it is only meeting the other threads.
-template <class Group, class Element>
-inline void memcpy_async(const Group& group, Element* to, const Element* from, size_t bytes) {
+template <class Group> inline void _copy(const Group& group, void* to, const void* from, size_t bytes) {
     for (size_t at = group.thread_rank(); at < bytes; at += group.size()) {
         ((char*)to)[at] = ((const char*)from)[at];
     }
+}
+
+// The copy is done at once, so only checked mode has more to wait for than the other threads.
+template <class Group, class Element>
+inline void memcpy_async(const Group& group, Element* to, const Element* from, size_t bytes) {
+#ifdef __WARPLINE_CHECKED
+    __warpline_self->is_copying = true;
+    _copy(group, to, from, bytes);
+    __warpline_self->is_copying = false;
+    __warpline_atomic_load(__warpline::Access::Commit, nullptr, 0);
+#else
+    _copy(group, to, from, bytes);
+#endif
 }
 template <class Group, class Element>
 inline void memcpy_async(const Group& group, Element* to, size_t room, const Element* from,
                          size_t count) {
     memcpy_async(group, to, from, (room < count ? room : count) * sizeof(Element));
 }
-template <class Group> inline void wait(const Group& group, __WARPLINE_HERE) { group.sync(line); }
 template <unsigned Stages, class Group>
 inline void wait_prior(const Group& group, __WARPLINE_HERE) {
+#ifdef __WARPLINE_CHECKED
+    __warpline_atomic_load(__warpline::Access::Await, (void*)size_t(Stages), 0);
+#endif
     group.sync(line);
+}
+template <class Group> inline void wait(const Group& group, __WARPLINE_HERE) {
+    wait_prior<0>(group, line);
 }
 
 }

@@ -8,11 +8,15 @@ enum class Request : unsigned {
     Barrier, GridBarrier, TileShuffle, Exit, Yield,
     WarpSync, Shuffle, Ballot, Match, ActiveMask, Add, Min, Max, And, Or, Xor,
     Assert, Trap, DivideByZero, ArrayBounds, Misaligned, Shift, Conversion, Subnormal,
+    StackOverflow, BadCall, Allocate, Free, Tick,
 };
 
 enum class Access : unsigned {
-    Read, Write, VolatileRead, VolatileWrite, AtomicLoad, Update, Converge, Exchange, Watch, Fence,
+    Read, Write, VolatileRead, VolatileWrite, AtomicLoad, Update, Swap, Exchange, Fence,
+    Commit, Await,
 };
+
+enum Ordering : unsigned char { in_block = 1, acquires = 2, releases = 4 };
 
 struct alignas(64) Fiber {
     void* stack;
@@ -21,7 +25,9 @@ struct alignas(64) Fiber {
     Fiber* next;
     Fiber* previous;
     uint3 index;
-    unsigned watching;
+    unsigned short watching;
+    unsigned char ordering;
+    bool is_copying;
     u64 value;
 };
 
@@ -36,6 +42,7 @@ struct Block {
     unsigned dynamic_shared_bytes;
     unsigned cooperative;
     size_t static_shared, static_shared_bytes;
+    size_t stacks, stacks_bytes;
     Fiber* (*request)(Block*, Request, unsigned mask, u64 value, u64 detail, void* site);
     bool (*access)(Block*, Access, const volatile void* address, size_t bytes, void* site);
 };
@@ -53,7 +60,7 @@ struct Kernel {
     void (*probe)();
     unsigned static_shared_bytes;
     unsigned max_threads;
-    bool fibers, prints, allocates;
+    bool fibers, prints;
 };
 
 struct Module {

@@ -1,5 +1,5 @@
-// Atomics and fences. All scopes are the system's. Each one polls, because it may be part of a
-// loop that waits for another thread of the same block.
+// Atomics and fences. Each runs with the strongest order, and only checked mode hears of its own.
+// Each one polls, because it may be part of a loop that waits for another thread of the same block.
 #pragma once
 
 #ifdef __WARPLINE_CHECKED
@@ -11,6 +11,16 @@ void __warpline_atomic_store(volatile void*, size_t bytes, __warpline::u64 value
 #endif
 
 namespace __warpline {
+
+// Gives an `Ordering` to the atomics and fences of its lifetime.
+struct ordered {
+#ifdef __WARPLINE_CHECKED
+    explicit ordered(unsigned ordering) { __warpline_self->ordering = ordering; }
+    ~ordered() { __warpline_self->ordering = 0; }
+#else
+    explicit ordered(unsigned) {}
+#endif
+};
 
 // Replaces the value at `address` with `next` of it, and returns what it was.
 template <class T, class F> inline T update(T* address, Access kind, F next) {
@@ -66,7 +76,8 @@ template <class T> inline T load(const T* address) {
 #endif
 }
 
-inline void fence() {
+inline void fence(unsigned ordering = acquires | releases) {
+    ordered scoped(ordering);
     poll();
 #ifdef __WARPLINE_CHECKED
     __warpline_atomic_load(Access::Fence, nullptr, 0);
@@ -78,7 +89,10 @@ inline void fence() {
 }
 
 inline void __threadfence() { __warpline::fence(); }
-inline void __threadfence_block() { __warpline::fence(); }
+inline void __threadfence_block() {
+    using namespace __warpline;
+    fence(in_block | acquires | releases);
+}
 inline void __threadfence_system() { __warpline::fence(); }
 
 #define __WARPLINE_ATOMIC(name, T, kind, next)                          \
@@ -94,13 +108,13 @@ inline void __threadfence_system() { __warpline::fence(); }
 
 #define __WARPLINE_ATOMIC_CAS(T)                                                            \
     inline T atomicCAS(T* address, T expected, T value) {                                   \
-        return __warpline::update<T>(address, __warpline::Access::Converge,                 \
+        return __warpline::update<T>(address, __warpline::Access::Swap,                     \
                                      [=](T old) { return old == expected ? value : old; }); \
     }
 
 #define __WARPLINE_ATOMIC_BITS(T)                                        \
-    __WARPLINE_ATOMIC(atomicMin, T, Converge, old < value ? old : value) \
-    __WARPLINE_ATOMIC(atomicMax, T, Converge, old > value ? old : value) \
+    __WARPLINE_ATOMIC(atomicMin, T, Update, old < value ? old : value)   \
+    __WARPLINE_ATOMIC(atomicMax, T, Update, old > value ? old : value)   \
     __WARPLINE_ATOMIC(atomicAnd, T, Update, old & value)                 \
     __WARPLINE_ATOMIC(atomicOr, T, Update, old | value)                  \
     __WARPLINE_ATOMIC(atomicXor, T, Update, old ^ value)
@@ -142,6 +156,7 @@ inline float4 atomicAdd(float4* address, float4 value) {
 
 #define __WARPLINE_SCOPES(name)                                                      \
     template <class T, class... A> inline T name##_block(T* address, A... values) {  \
+        __warpline::ordered scoped(__warpline::in_block);                            \
         return name(address, T(values)...);                                          \
     }                                                                                \
     template <class T, class... A> inline T name##_system(T* address, A... values) { \

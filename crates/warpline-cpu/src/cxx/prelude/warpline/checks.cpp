@@ -40,7 +40,7 @@ static void request(Request kind, unsigned mask, u64 value, u64 detail, void* si
     Block* block = __warpline_block;
     Fiber* self = block->current;
     block->current = block->request(block, kind, mask, value, detail, site);
-    switch_fiber(block, self, block->current);
+    if (block->current != self) switch_fiber(block, self, block->current);
 }
 
 __attribute__((noinline, cold)) static void leave(Block* block) {
@@ -80,10 +80,6 @@ void __warpline_atomic_store(volatile void* address, size_t bytes, u64 value) {
     }
 }
 
-static inline Access volatile_read() {
-    return __warpline_block->current->watching ? Access::Watch : Access::VolatileRead;
-}
-
 #define HOOK(name, kind, bytes) \
     void __tsan_##name##bytes(void* address) { check(kind, address, bytes, SITE); }
 
@@ -92,9 +88,9 @@ static inline Access volatile_read() {
     HOOK(write, Access::Write, bytes)                     \
     HOOK(unaligned_read, Access::Read, bytes)             \
     HOOK(unaligned_write, Access::Write, bytes)           \
-    HOOK(volatile_read, volatile_read(), bytes)           \
+    HOOK(volatile_read, Access::VolatileRead, bytes)      \
     HOOK(volatile_write, Access::VolatileWrite, bytes)    \
-    HOOK(unaligned_volatile_read, volatile_read(), bytes) \
+    HOOK(unaligned_volatile_read, Access::VolatileRead, bytes) \
     HOOK(unaligned_volatile_write, Access::VolatileWrite, bytes)
 
 HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
@@ -128,6 +124,35 @@ void* memcpy(void*, const void*, size_t) __attribute__((alias("memmove")));
 void* __tsan_memcpy(void*, const void*, size_t) __attribute__((alias("memmove")));
 void* __tsan_memmove(void*, const void*, size_t) __attribute__((alias("memmove")));
 void* __tsan_memset(void*, int, size_t) __attribute__((alias("memset")));
+
+// `run` sets these. Code that is not on a fiber's stack is left alone.
+__thread size_t __warpline_stacks, __warpline_stacks_bytes;
+
+// The compiler calls this in each basic block. `stacks.rs` has the same stride.
+void __sanitizer_cov_trace_pc() {
+    constexpr size_t stride = 2 << 20, usable = (512 + 32) << 10;
+    static __thread unsigned short blocks;
+    size_t offset = (size_t)__builtin_frame_address(0) - __warpline_stacks;
+    if (offset >= __warpline_stacks_bytes) return;
+    if (offset % stride < stride - usable) request(Request::StackOverflow, 0, 0, 0, SITE);
+    if (++blocks == 0) request(Request::Tick, 0, 0, 0, SITE);
+}
+
+// `pointers.rs` calls this.
+void __warpline_bad_call() { request(Request::BadCall, 0, 0, 0, SITE); }
+
+void* malloc(size_t bytes) noexcept {
+    request(Request::Allocate, 0, bytes, 0, SITE);
+    return (void*)__warpline_block->current->value;
+}
+void free(void* block) noexcept {
+    if (block) request(Request::Free, 0, (u64)block, 0, SITE);
+}
+
+// The operators `new` and `delete`, for objects and for arrays.
+#define ALIAS(symbol, target) void symbol() __attribute__((alias(#target)));
+ALIAS(_Znwm, malloc) ALIAS(_Znam, malloc)
+ALIAS(_ZdlPv, free) ALIAS(_ZdaPv, free) ALIAS(_ZdlPvm, free) ALIAS(_ZdaPvm, free)
 
 // The records that -fsanitize=undefined passes to its handlers.
 struct Location { const char* file; unsigned line, column; };

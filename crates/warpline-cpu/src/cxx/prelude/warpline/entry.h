@@ -126,6 +126,9 @@ struct flushing {
 __WARPLINE_UNCHECKED inline void run(Block* block, Fiber* first) {
     [[maybe_unused]] flushing mode;
     __warpline_block = block;
+#ifdef __WARPLINE_CHECKED
+    __warpline_stacks = block->stacks, __warpline_stacks_bytes = block->stacks_bytes;
+#endif
     blockIdx.x = block->index.x, blockIdx.y = block->index.y, blockIdx.z = block->index.z;
     blockDim.x = block->size.x, blockDim.y = block->size.y, blockDim.z = block->size.z;
     gridDim.x = block->grid.x, gridDim.y = block->grid.y, gridDim.z = block->grid.z;

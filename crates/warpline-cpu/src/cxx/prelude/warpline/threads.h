@@ -21,6 +21,7 @@ extern "C" inline void __warpline_may_wait() {}
 // In checks.cpp.
 extern "C" {
 extern __thread __warpline::Block* __warpline_block;
+extern __thread size_t __warpline_stacks, __warpline_stacks_bytes;
 __warpline::u64 __warpline_request(__warpline::Request, unsigned mask, __warpline::u64 value,
                                    __warpline::u64 detail);
 }

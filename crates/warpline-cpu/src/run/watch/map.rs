@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use warpline_types::{FaultKind, Result};
+use warpline_types::Result;
 
 use super::copies::StandIn;
-use super::shadow::Shadow;
+use super::heap_place;
+use crate::check::{Kind, Reach, unwritten};
 use crate::fault::{Actor, Fault, Owner, Place};
+use crate::heap;
 use crate::launch::{Argument, View};
 use crate::pages::REMOTE_REACH;
 use crate::program::{Function, Variable};
@@ -14,22 +16,21 @@ use crate::program::{Function, Variable};
 /// An address this close to a variable was most likely meant for it.
 const VARIABLE_REACH: u64 = 64 << 10;
 
-pub(super) struct Part<'f> {
-    pub range: Range<usize>,
-    pub owner: Owner<'f>,
-    pub writable: bool,
-    /// Its place among the shadows. Memory that nobody may write has no races, and no shadow.
-    pub shadow: Option<usize>,
-    pub stand_in: Option<usize>,
+struct Part<'f> {
+    range: Range<usize>,
+    owner: Owner<'f>,
+    writable: bool,
+    /// `None` if the checker need not hear of accesses.
+    reach: Option<Reach>,
+    stand_in: Option<usize>,
     /// The thread-local storage of the worker that it belongs to, or 0.
     worker: usize,
 }
 
-pub(super) struct Map<'f> {
+pub struct Map<'f> {
     function: &'f Function,
-    pub parts: Vec<Part<'f>>,
-    pub shadows: Vec<Shadow>,
-    pub stand_ins: Vec<StandIn>,
+    parts: Vec<Part<'f>>,
+    stand_ins: Vec<StandIn>,
     /// The kernel has pointers of unknown extent, so an address in no part may be fine.
     is_open: bool,
     /// For each call site, by its low bits, the part that it last used.
@@ -46,10 +47,6 @@ impl<'f> Part<'f> {
     fn holds(&self, address: usize, bytes: usize) -> bool {
         address >= self.range.start && address.saturating_add(bytes) <= self.range.end
     }
-
-    pub fn is_shared(&self) -> bool {
-        matches!(self.owner, Owner::Shared(_) | Owner::DynamicShared)
-    }
 }
 
 impl<'f> Map<'f> {
@@ -59,9 +56,8 @@ impl<'f> Map<'f> {
     /// The views stay valid as long as the map lives.
     pub unsafe fn new(function: &'f Function, arguments: &mut [Argument]) -> Result<Self> {
         let has_address = arguments.iter().any(|given| matches!(given, Argument::Address(1..)));
-        let (parts, shadows, stand_ins) = (Vec::new(), Vec::new(), Vec::new());
-        let is_open = has_address || function.kernel().allocates;
-        let mut map = Self { function, parts, shadows, stand_ins, is_open, recent: [0; 256] };
+        let (parts, stand_ins) = (Vec::new(), Vec::new());
+        let mut map = Self { function, parts, stand_ins, is_open: has_address, recent: [0; 256] };
 
         let given = arguments.iter().enumerate().filter_map(|(index, given)| match *given {
             Argument::View(view) => {
@@ -102,7 +98,7 @@ impl<'f> Map<'f> {
         Ok(map)
     }
 
-    /// Adds views that overlap, and so share a shadow and the newest stand-in.
+    /// Adds views that overlap, and so share the newest stand-in.
     fn add_group(
         &mut self,
         group: &[(View, Owner<'f>)],
@@ -113,26 +109,23 @@ impl<'f> Map<'f> {
         let stand_in = moved.then(|| self.stand_ins.len() - 1);
         let start =
             stand_in.map_or(hull.start, |index| self.stand_ins[index].address_of(hull.start));
-        let shadow = group.iter().any(|(view, _)| view.writable).then(|| {
-            self.shadows.push(Shadow::new(start..start + hull.len()));
-            self.shadows.len() - 1
-        });
+        let reach = match group.iter().any(|(view, _)| view.writable) {
+            true => Some(Reach::Grid),
+            false => unwritten::any_in(hull.clone()).then_some(Reach::Readers),
+        };
         for &(View { address, bytes, writable }, owner) in group {
             let address = start + (address - hull.start);
             if let Owner::Argument(index, _) = owner {
                 arguments[index] = Argument::View(View { address, bytes, writable });
             }
             let range = address..address + bytes;
-            self.parts.push(Part { range, owner, writable, shadow, stand_in, worker: 0 });
+            self.parts.push(Part { range, owner, writable, reach, stand_in, worker: 0 });
         }
     }
 
     fn add(&mut self, range: Range<usize>, owner: Owner<'f>, writable: bool, worker: usize) {
-        let shadow = (owner != Owner::Private).then(|| {
-            self.shadows.push(Shadow::new(range.clone()));
-            self.shadows.len() - 1
-        });
-        self.parts.push(Part { range, owner, writable, shadow, stand_in: None, worker });
+        let reach = (owner != Owner::Private).then_some(Reach::Team);
+        self.parts.push(Part { range, owner, writable, reach, stand_in: None, worker });
     }
 
     pub fn add_worker(&mut self, storage: usize, dynamic: Range<usize>, private: &[Range<usize>]) {
@@ -146,8 +139,7 @@ impl<'f> Map<'f> {
         }
         self.add(dynamic, Owner::DynamicShared, true, storage);
         for variable in &program.shared {
-            let name = variable.name.rsplit("::").next().unwrap_or_default();
-            self.add(range(variable), Owner::Shared(name), true, storage);
+            self.add(range(variable), Owner::Shared(&variable.name), true, storage);
         }
     }
 
@@ -156,25 +148,33 @@ impl<'f> Map<'f> {
         self.parts.retain(|part| part.worker != storage);
     }
 
-    /// The part that allows an access.
+    /// Fails for an access that may not happen, and else tells what the checker has to know of it.
     #[inline]
-    pub fn find(
+    pub fn admit(
         &mut self,
-        site: usize,
+        actor: Actor,
+        kind: Kind,
         address: usize,
         bytes: usize,
-        writes: bool,
-    ) -> Option<usize> {
-        let allows = |part: &Part<'_>| part.holds(address, bytes) && (part.writable || !writes);
-        let recent = &mut self.recent[site / 4 % 256];
+    ) -> Result<Option<(Reach, Owner<'f>)>, Fault> {
+        let allows =
+            |part: &Part<'_>| part.holds(address, bytes) && (part.writable || !kind.writes());
+        let recent = &mut self.recent[actor.site as usize / 4 % 256];
         if !self.parts.get(*recent as usize).is_some_and(allows) {
-            *recent = self.parts.iter().position(allows)? as u32;
+            match self.parts.iter().position(allows) {
+                Some(index) => *recent = index as u32,
+                None => return self.admit_other(actor, kind.noun(), address, bytes),
+            }
         }
-        Some(*recent as usize)
+        let part = &self.parts[*recent as usize];
+        if let Some(stand_in) = part.stand_in {
+            self.stand_ins[stand_in].touch(address, bytes);
+        }
+        Ok(part.reach.map(|reach| (reach, part.owner)))
     }
 
     /// The part that an address was most likely meant for.
-    pub fn nearest(&self, address: usize) -> Option<&Part<'f>> {
+    fn nearest(&self, address: usize) -> Option<&Part<'f>> {
         let distance = |part: &Part<'_>| {
             let past = address.saturating_add(1).saturating_sub(part.range.end);
             part.range.start.saturating_sub(address).max(past) as u64
@@ -184,32 +184,41 @@ impl<'f> Map<'f> {
         named.filter(|part| distance(part) <= reach(part)).min_by_key(|part| distance(part))
     }
 
-    /// Why no part allows an access, or nothing if it may be through an unknown pointer.
+    /// For an access that no part allows. It may be to the heap, or through an unknown pointer.
     #[cold]
-    pub fn refusal(&self, actor: Actor, verb: &str, address: usize, bytes: usize) -> Option<Fault> {
-        let access = Fault::access(verb, bytes);
-        if let Some(part) = self.parts.iter().find(|part| part.holds(address, bytes)) {
-            return Some(Fault::read_only(actor, &access, part.place(), address));
+    fn admit_other(
+        &self,
+        actor: Actor,
+        verb: &str,
+        address: usize,
+        bytes: usize,
+    ) -> Result<Option<(Reach, Owner<'f>)>, Fault> {
+        let access = || Fault::access(verb, bytes);
+        if let Some(block) = heap::find(address) {
+            return match (block.is_freed, address.saturating_add(bytes) <= block.range.end) {
+                (false, true) => Ok(Some((Reach::Grid, Owner::Heap))),
+                (true, _) => Err(Fault::freed(actor, &access(), heap_place(block), address)),
+                _ => Err(Fault::out_of_bounds(actor, &access(), Some(heap_place(block)), address)),
+            };
+        } else if let Some(part) = self.parts.iter().find(|part| part.holds(address, bytes)) {
+            return Err(Fault::read_only(actor, &access(), part.place(), address));
         }
         let part = self.nearest(address);
         let is_surely_stray = match part {
             Some(part) => part.stand_in.is_some() || part.owner == Owner::DynamicShared,
             None => address < VARIABLE_REACH as usize,
         };
-        let place = part.and_then(Part::place);
-        (is_surely_stray || !self.is_open)
-            .then(|| Fault::out_of_bounds(actor, &access, place, address))
+        match is_surely_stray || !self.is_open {
+            true => {
+                Err(Fault::out_of_bounds(actor, &access(), part.and_then(Part::place), address))
+            }
+            false => Ok(None),
+        }
     }
 
-    /// A fault at an address, which is named after the nearest part.
-    pub fn fault(
-        &self,
-        kind: FaultKind,
-        actor: Actor,
-        address: usize,
-        what: impl FnOnce(&str, &str) -> String,
-    ) -> Fault {
-        Fault::at_address(kind, actor, self.nearest(address).and_then(Part::place), address, what)
+    /// What reports call the memory at an address.
+    pub fn place(&self, address: usize) -> Option<Place<'f>> {
+        heap::find(address).map(heap_place).or_else(|| self.nearest(address)?.place())
     }
 
     /// # Safety

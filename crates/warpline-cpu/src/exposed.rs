@@ -2,7 +2,7 @@
 //! the heap of `malloc`.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -11,7 +11,7 @@ use warpline_sys::sync::Mutex;
 use crate::pages::Pages;
 
 /// What was freed while a launch that follows such addresses was running.
-pub(in crate::ptx) type Keepsake = Mutex<Vec<Arc<dyn Any + Send + Sync>>>;
+pub(crate) type Keepsake = Mutex<Vec<Arc<dyn Any + Send + Sync>>>;
 
 struct State {
     /// The end of each range, by its start and the address of its `Exposure`.
@@ -20,10 +20,17 @@ struct State {
     /// No range is longer.
     longest: usize,
     launches: Vec<Weak<Keepsake>>,
+    /// The last few ranges that have ended.
+    ended: VecDeque<Range<usize>>,
 }
 
-static STATE: Mutex<State> =
-    Mutex::new(State { ranges: BTreeMap::new(), count: 0, longest: 0, launches: Vec::new() });
+static STATE: Mutex<State> = Mutex::new(State {
+    ranges: BTreeMap::new(),
+    count: 0,
+    longest: 0,
+    launches: Vec::new(),
+    ended: VecDeque::new(),
+});
 
 /// While this lives, any interpreted kernel may use a range of memory.
 pub struct Exposure((usize, u64));
@@ -43,7 +50,11 @@ impl Exposure {
 
 impl Drop for Exposure {
     fn drop(&mut self) {
-        STATE.lock().ranges.remove(&self.0);
+        let (mut state, start) = (STATE.lock(), self.0.0);
+        state.ended.truncate(1023);
+        if let Some(end) = state.ranges.remove(&self.0) {
+            state.ended.push_front(start..end);
+        }
     }
 }
 
@@ -55,7 +66,7 @@ pub fn free(pages: Pages) {
 }
 
 /// An exposed range that holds these bytes. It stays mapped as long as `keepsake` lives.
-pub(in crate::ptx) fn find(
+pub(crate) fn find(
     bytes: Range<usize>,
     keepsake: &mut Option<Arc<Keepsake>>,
 ) -> Option<Range<usize>> {
@@ -68,4 +79,9 @@ pub(in crate::ptx) fn find(
         .ranges
         .range((bytes.start.saturating_sub(state.longest), 0)..=(bytes.start, u64::MAX));
     near.rev().map(|(&(start, _), &end)| start..end).find(|range| range.end >= bytes.end)
+}
+
+/// A range with this address that was exposed not long ago.
+pub(crate) fn find_ended(address: usize) -> Option<Range<usize>> {
+    STATE.lock().ended.iter().find(|range| range.contains(&address)).cloned()
 }

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use warpline_types::Result;
 
+use crate::check::unwritten::{self, Allocation};
 use crate::pages::{Pages, Usage};
 
 const PAGE_BYTES: usize = 4096;
@@ -32,6 +33,11 @@ impl StandIn {
         let count = original.end.div_ceil(PAGE_BYTES) - original.start / PAGE_BYTES;
         let pages = Pages::new(count * PAGE_BYTES + 2 * MARGIN_BYTES, Usage::Remote)?;
         let mut stand_in = Self { original: original.clone(), pages, present: vec![false; count] };
+        if unwritten::any_in(original.clone()) {
+            let start = stand_in.address_of(original.start);
+            Allocation::new(start..start + original.len()).begin();
+            unwritten::copy(original.start, start, original.len());
+        }
         if (1..=EAGER_BYTES).contains(&original.len()) {
             stand_in.touch(stand_in.address_of(original.start), original.len());
         }
@@ -78,6 +84,7 @@ impl StandIn {
     /// # Safety
     /// `view` is writable, and part of the original.
     pub unsafe fn write_back(&self, view: Range<usize>, all: &[StandIn]) {
+        unwritten::copy(self.address_of(view.start), view.start, view.len());
         let lowest = all.iter().map(|other| other.pages.range().start).min().unwrap_or(0);
         let highest = all.iter().map(|other| other.pages.range().end).max().unwrap_or(0);
         let pages = self.present.iter().enumerate().filter(|(_, present)| **present);
@@ -92,6 +99,12 @@ impl StandIn {
             // SAFETY: the caller's promise.
             unsafe { copy(self.address_of(part.start), part.start, part.len()) };
         }
+    }
+}
+
+impl Drop for StandIn {
+    fn drop(&mut self) {
+        unwritten::exempt(self.pages.range());
     }
 }
 

@@ -1,0 +1,662 @@
+//! Loads, stores, atomics and `cp.async`, with their tags.
+//!
+//! Where a whole group stays in one region and has one tag, the checker takes its accesses at once and
+//! the machine moves the values. All else goes a thread at a time.
+
+use warpline_ptx::addresses::LOCAL;
+use warpline_ptx::{Access, Atomic, Change, Channel, Ordering, Register, Space, WARP};
+
+use super::super::access::address_in;
+use super::regions::Region;
+use super::tags::{COMPUTED, EXCUSED, NUMBER, POLLED, Tags, WRAPPED};
+use super::values::{Use, probe};
+use super::{Checked, Outcome};
+use crate::check::{self, Kind, Landing, Reach, Tag, Threads, Touch, ones};
+use crate::fault::Owner;
+
+fn kind_of(access: &Access, stores: bool) -> Kind {
+    match (access.is_strong, access.ordering, stores) {
+        (false, _, false) => Kind::Read,
+        (false, _, true) => Kind::Write,
+        (_, None, false) => Kind::VolatileRead,
+        (_, None, true) => Kind::VolatileWrite,
+        (_, _, false) => Kind::AtomicRead,
+        (_, _, true) => Kind::AtomicWrite,
+    }
+}
+
+/// Adds a touch for each address of some lanes of a warp, and tells whether those rise.
+#[inline(always)]
+fn add_touches(
+    touches: &mut Vec<Touch>,
+    warp: usize,
+    mut lanes: u32,
+    addresses: &[u64; WARP],
+    shift: usize,
+) -> bool {
+    let (mut unsorted, mut lane) = (0, 1);
+    while lane < WARP {
+        unsorted |= u32::from(addresses[lane] <= addresses[lane - 1]) << lane;
+        lane += 1;
+    }
+    let is_run = (lanes >> lanes.trailing_zeros()).wrapping_add(1).count_ones() <= 1;
+    let rises = is_run && unsorted & lanes & lanes << 1 == 0;
+    while lanes != 0 {
+        let (address, mut same) =
+            (addresses[lanes.trailing_zeros() as usize % WARP], lanes & lanes.wrapping_neg());
+        lane = if rises { WARP } else { 0 };
+        while lane < WARP {
+            same |= u32::from(addresses[lane] == address) << lane;
+            lane += 1;
+        }
+        touches.push(Touch {
+            address: (address as usize).wrapping_add(shift),
+            threads: Threads::of_warp(warp, same & lanes),
+        });
+        lanes &= !same;
+    }
+    rises
+}
+
+impl<'l> Checked<'_, '_, 'l> {
+    pub(super) fn describe(
+        &self,
+        region: &Region<'_>,
+        kind: Kind,
+        bytes: usize,
+    ) -> Option<check::Access> {
+        let access = check::Access::new(
+            kind,
+            bytes,
+            self.machine.block.rank,
+            self.machine.site(),
+            region.reach?,
+        );
+        Some(check::Access {
+            restored: if kind.writes() { region.restored() } else { 0..0 },
+            ..access
+        })
+    }
+
+    /// Tells the checker of one touch, and gives whether what it reads has a tag.
+    pub(super) fn announce(
+        &mut self,
+        region: &Region<'l>,
+        access: Option<check::Access>,
+        address: u64,
+        threads: Threads,
+    ) -> bool {
+        let Some(access) = access else { return region.is_local() };
+        let touch = Touch { address: region.host_address(address), threads };
+        // SAFETY: the access has been found to lie in the region.
+        unsafe {
+            self.watch.inspector.access(self.team, &access, &[touch], &|_| Some(region.place()))
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn settle(&mut self, region: &Region<'l>) {
+        // SAFETY: the region of the last access is still there.
+        unsafe { self.watch.inspector.settle(self.team, &|_| Some(region.place())) }
+    }
+
+    pub(super) fn transfer(
+        &mut self,
+        access: &Access,
+        address: Register,
+        values: &[Register],
+        stores: bool,
+    ) -> Outcome {
+        if access.is_strong {
+            self.transfer_each(access, address, values, stores, false);
+            return Ok(());
+        }
+        let Some((region, first, tag)) = self.common_region(access, address, values, stores) else {
+            self.transfer_each(access, address, values, stores, false);
+            return Ok(());
+        };
+        if region.is_local() {
+            if !self.transfer_local(access, address, first - LOCAL, values, stores) {
+                self.transfer_each(access, address, values, stores, false);
+                return Ok(());
+            }
+        } else {
+            let bytes = access.element_bytes * values.len();
+            let described = self.describe(&region, kind_of(access, stores), bytes);
+            let Some(tag) =
+                tag.filter(|_| self.gather_touches(access, address, &region, bytes, stores))
+            else {
+                self.transfer_each(access, address, values, stores, false);
+                return Ok(());
+            };
+            if let Some(described) = described {
+                let (watch, tag) =
+                    (&mut *self.watch, stored_tag(tag, &region, access.element_bytes));
+                let described = check::Access { tag, ..described };
+                // SAFETY: all touches lie in the region.
+                if unsafe {
+                    watch
+                        .inspector
+                        .access(self.team, &described, &watch.touches, &|_| Some(region.place()))
+                } {
+                    self.transfer_each(access, address, values, stores, true);
+                    return Ok(());
+                }
+            }
+            self.check_haste()?;
+            if !stores {
+                (0..values.len()).for_each(|index| {
+                    let tag = self.tag_of_parameter(
+                        &region,
+                        first + (index * access.element_bytes) as u64,
+                        access.element_bytes,
+                        address,
+                    );
+                    self.set(values[index], tag);
+                });
+            }
+        }
+        match stores {
+            true => self.machine.store(access, address, values).map(|()| self.settle(&region)),
+            false => self.machine.load(access, address, values),
+        }
+    }
+
+    /// A view's address is a pointer into it.
+    #[inline(always)]
+    fn tag_of_parameter(
+        &self,
+        region: &Region<'_>,
+        at: u64,
+        bytes: usize,
+        address: Register,
+    ) -> Tag {
+        if !matches!(region.owner, Owner::Parameters)
+            || bytes != 8
+            || self.machine.registers.uniform(address).is_none()
+        {
+            return Tag::CLEAN;
+        }
+        let view = self.watch.regions.parameters.iter().find(|it| it.0 == at - region.start);
+        Tag::defined(view.map_or(0, |it| it.1))
+    }
+
+    /// If the group's addresses have one tag: the first thread's region and address, and the tag of all
+    /// that is stored if that is one of a defined value.
+    #[inline(always)]
+    fn common_region(
+        &mut self,
+        access: &Access,
+        address: Register,
+        values: &[Register],
+        stores: bool,
+    ) -> Option<(Region<'l>, u64, Option<Tag>)> {
+        let (tags, mask) = (&self.tags.frames[self.machine.frame], &self.machine.active.mask);
+        let base = tags[address as usize]
+            .of(mask)
+            .filter(|tag| tag.id & (Tag::UNDEFINED | WRAPPED) == 0)?;
+        let mut tag = if stores { tags[values[0] as usize].of(mask) } else { Some(Tag::CLEAN) };
+        for &value in values[1..].iter().filter(|_| stores) {
+            tag = tag.filter(|&tag| Some(tag) == tags[value as usize].of(mask));
+        }
+        let (thread, column) = (mask.first_thread(), self.machine.column(address));
+        let first = self.generic(
+            access.space,
+            column.is_wide,
+            self.machine.registers.get(column, thread),
+            access.offset,
+        );
+        let bytes = access.element_bytes * values.len();
+        let region = self
+            .find(first, base, bytes, stores)
+            .ok()
+            .filter(|it| !(stores && it.is_open() && self.watch.is_hasty))?;
+        (first & (bytes as u64 - 1) == 0).then_some((
+            region,
+            first,
+            tag.filter(|tag| tag.undefined == 0),
+        ))
+    }
+
+    /// Lists the group's touches, and tells whether all are sound. No two threads may write one address.
+    #[inline(always)]
+    fn gather_touches(
+        &mut self,
+        access: &Access,
+        address: Register,
+        region: &Region<'_>,
+        bytes: usize,
+        stores: bool,
+    ) -> bool {
+        let (window, column) = (self.window(access.space), self.machine.column(address));
+        let (machine, touches) = (&*self.machine, &mut self.watch.touches);
+        let is_uniform = machine.registers.uniform(address).is_some();
+        touches.clear();
+        if is_uniform && region.reach.is_none() {
+            return true;
+        }
+        let (shift, last) = (region.host_address(0), region.bytes - bytes as u64);
+        let (mut before, mut lanes_before, mut first_touch) = ([0; WARP], 0, 0);
+        for warp in machine.active.mask.span() {
+            let lanes = machine.active.mask.lanes[warp];
+            if lanes == 0 {
+                continue;
+            }
+            let (mut addresses, mut bad, mut lane) = (machine.registers.warp(column, warp), 0, 0);
+            while lane < WARP {
+                let at = window.wrapping_add(address_in(
+                    access.space,
+                    column.is_wide,
+                    addresses[lane],
+                    access.offset,
+                ));
+                bad |= u32::from(
+                    (at.wrapping_sub(region.start) > last) | (at & (bytes as u64 - 1) != 0),
+                ) << lane;
+                (addresses[lane], lane) = (at, lane + 1);
+            }
+            if bad & lanes != 0 {
+                return false;
+            } else if region.reach.is_none() {
+                continue;
+            } else if !stores && lanes == lanes_before && addresses == before {
+                touches[first_touch..]
+                    .iter_mut()
+                    .for_each(|touch| touch.threads.warps |= 1 << warp);
+                continue;
+            }
+            (first_touch, lanes_before) = (touches.len(), lanes);
+            let rises = add_touches(touches, warp, lanes, &addresses, shift);
+            if stores
+                && !(rises
+                    && touches[first_touch.saturating_sub(1)..=first_touch]
+                        .is_sorted_by(|a, b| a.address < b.address))
+            {
+                let new = &touches[first_touch.saturating_sub(1)..];
+                if !(new.is_sorted_by(|a, b| a.address < b.address)
+                    && new.iter().all(|it| it.threads.is_one()))
+                {
+                    return false;
+                }
+            }
+            before = addresses;
+        }
+        true
+    }
+
+    /// Passes the tags of an access to local memory, if all threads have one address and one tag for each
+    /// of its values.
+    fn transfer_local(
+        &mut self,
+        access: &Access,
+        address: Register,
+        offset: u64,
+        values: &[Register],
+        stores: bool,
+    ) -> bool {
+        let (size, mask) = (access.element_bytes, self.machine.active.mask);
+        if self.machine.registers.uniform(address).is_none() {
+            return false;
+        }
+        for (index, &value) in values.iter().enumerate() {
+            let at = offset as usize + index * size;
+            let word = |local: &[Tags], at: usize| local[at / 4].of(&mask);
+            if !stores {
+                let local = &self.tags.local;
+                let tag = match size {
+                    8 => {
+                        word(local, at).zip(word(local, at + 4)).map(|(low, high)| low.below(high))
+                    }
+                    _ => word(local, at).map(|tag| tag.part(at % 4, size)),
+                };
+                let Some(tag) = tag else { return false };
+                let tag = self.with_source(tag, LOCAL, Owner::Local);
+                self.set(value, tag);
+                continue;
+            }
+            let Some(tag) = self.registers()[value as usize].of(&mask) else { return false };
+            for done in (0..size).step_by(4) {
+                let old = if size < 4 { word(&self.tags.local, at) } else { Some(Tag::CLEAN) };
+                let Some(old) = old else { return false };
+                self.fill_local(
+                    (at + done) / 4,
+                    old.patched(at % 4, size.min(4), tag.part(done, size.min(4))),
+                );
+            }
+        }
+        true
+    }
+
+    /// Gives bits that are read for the first time this read as their source.
+    #[inline(always)]
+    pub(super) fn with_source(&mut self, tag: Tag, key: u64, owner: Owner<'_>) -> Tag {
+        if tag.undefined == 0 || tag.id & NUMBER != 0 {
+            return tag;
+        }
+        // Blocks of the heap are many, and have one name.
+        let key = if owner == Owner::Heap { 1 } else { key };
+        Tag { id: self.watch.sources.id(self.machine.site(), key, || Some(owner.name())), ..tag }
+    }
+
+    /// That of up to eight bytes, as they are read.
+    pub(super) fn tag_at(
+        &mut self,
+        thread: usize,
+        region: &Region<'_>,
+        address: u64,
+        bytes: usize,
+    ) -> Tag {
+        let tag = match region.reach {
+            Some(reach) => {
+                self.watch.inspector.tag(self.team, reach, region.host_address(address), bytes)
+            }
+            None if region.is_local() => {
+                let (at, local) = ((address - LOCAL) as usize, &self.tags.local);
+                let low = local[at / 4].get(thread);
+                if bytes == 8 {
+                    low.below(local[at / 4 + 1].get(thread))
+                } else {
+                    low.part(at % 4, bytes)
+                }
+            }
+            None => Tag::CLEAN,
+        };
+        self.with_source(tag, if region.is_local() { LOCAL } else { region.start }, region.owner)
+    }
+
+    /// Tags up to eight bytes that have been announced as written with clean ones.
+    pub(super) fn tag_written(
+        &mut self,
+        thread: usize,
+        region: &Region<'_>,
+        address: u64,
+        bytes: usize,
+        tag: Tag,
+    ) {
+        let (mut tag, warps) = (tag.part(0, bytes), self.machine.launch.geometry.warps);
+        let Some(reach) = region.reach else {
+            let (at, size) = ((address - LOCAL) as usize, bytes.min(4));
+            for done in (0..bytes).step_by(4) {
+                let word = &mut self.tags.local[(at + done) / 4];
+                word.put(
+                    thread,
+                    word.get(thread).patched(at % 4, size, tag.part(done, size)),
+                    warps,
+                );
+            }
+            return;
+        };
+        if tag.undefined != 0 && reach == Reach::Grid {
+            self.misuse(thread, tag, Use::Store);
+            let is_kept = tag.id & COMPUTED == 0
+                && self.watch.sources.of(tag).is_none_or(|it| it.memory.is_some());
+            tag = if is_kept && tag.id != EXCUSED.id {
+                Tag { id: Tag::UNDEFINED, ..tag }
+            } else {
+                Tag::CLEAN
+            };
+        }
+        let (tag, host) = (stored_tag(tag, region, bytes), region.host_address(address));
+        if tag.id != 0 {
+            self.watch.inspector.set_tags(self.team, reach, host..host + bytes, tag);
+        }
+    }
+
+    /// With `is_announced`, the checker has been told of a load already.
+    fn transfer_each(
+        &mut self,
+        access: &Access,
+        address: Register,
+        values: &[Register],
+        stores: bool,
+        is_announced: bool,
+    ) {
+        let (size, kind, base) =
+            (access.element_bytes, kind_of(access, stores), self.machine.column(address));
+        let columns =
+            if stores { self.machine.columns(values) } else { self.machine.columns_mut(values) };
+        let (bytes, polled) = (size * values.len(), Tag::defined(POLLED | self.machine.site()));
+        self.machine.has_written |= stores && !access.is_strong && access.space != Space::Local;
+        for thread in self.machine.active.mask.threads() {
+            let at = self.generic(
+                access.space,
+                base.is_wide,
+                self.machine.registers.get(base, thread),
+                access.offset,
+            );
+            let pointer = self.address_tag(address, thread);
+            let region = self.admit(thread, at, pointer, [bytes; 2], stores);
+            let mut has_tags = is_announced;
+            if let Some(region) = region.as_ref().filter(|_| !is_announced) {
+                let ordering = access.ordering.unwrap_or(Ordering::RELAXED);
+                let described =
+                    self.describe(region, kind, bytes).map(|it| check::Access { ordering, ..it });
+                has_tags = self.announce(region, described, at, Threads::one(thread));
+            }
+            // Another worker may be using what this has just been found to race with.
+            let region = region.filter(|_| self.check_haste().is_ok());
+            for (index, (&value, &column)) in values.iter().zip(&columns).enumerate() {
+                let at = at.wrapping_add((index * size) as u64);
+                match &region {
+                    Some(region) if stores => {
+                        let (bits, tag) = (
+                            self.machine.registers.get(column, thread),
+                            self.registers()[value as usize].get(thread),
+                        );
+                        self.machine.write_element(thread, region.location(at), 0, size, bits);
+                        self.tag_written(thread, region, at, size, tag);
+                    }
+                    Some(region) => {
+                        let tag = if has_tags {
+                            self.tag_at(thread, region, at, size)
+                        } else {
+                            Tag::CLEAN
+                        };
+                        // Whatever a pool's buffer held must not change the report.
+                        let bits = self.machine.read_element(thread, region.location(at), 0, size)
+                            & !tag.undefined;
+                        self.machine.registers.put(column, thread, bits);
+                        self.put(
+                            value,
+                            thread,
+                            if access.is_strong && tag.id == 0 { polled } else { tag },
+                        );
+                        if access.is_strong {
+                            self.note_poll(thread, region, at, bits);
+                        }
+                    }
+                    None if stores => {}
+                    None => {
+                        self.machine.registers.put(column, thread, 0);
+                        self.put(
+                            value,
+                            thread,
+                            Tag {
+                                undefined: ones(size),
+                                ..if pointer.undefined != 0 && self.machine.is_in_library() {
+                                    pointer
+                                } else {
+                                    EXCUSED
+                                }
+                            },
+                        );
+                    }
+                }
+            }
+            region.inspect(|region| self.settle(region));
+        }
+    }
+
+    pub(super) fn address_tag(&self, register: Register, thread: usize) -> Tag {
+        let tag = self.registers()[register as usize].get(thread);
+        tag.with_bits(
+            tag.undefined
+                & ones(if self.machine.registers.cells[register as usize].is_wide { 8 } else { 4 }),
+        )
+    }
+
+    fn note_poll(&mut self, thread: usize, region: &Region<'_>, address: u64, value: u64) {
+        self.machine.note_poll(address, value);
+        self.tags.last_poll = Some(self.machine.actor(thread));
+        self.watch
+            .progress
+            .note_poll(region.host_address(address), region.reach != Some(Reach::Team));
+    }
+
+    pub(super) fn atomic(&mut self, atomic: &Atomic, inputs: &[Register], outputs: &[Register]) {
+        let (bytes, from, to) =
+            (atomic.bytes, self.machine.columns(inputs), self.machine.columns_mut(outputs));
+        let kind = match atomic.change {
+            Change::Combine => Kind::Update,
+            Change::Exchange => Kind::Exchange,
+            Change::Swap => Kind::Swap,
+        };
+        self.machine.has_written |= outputs.is_empty();
+        for thread in self.machine.active.mask.threads() {
+            let value = |index: usize| u128::from(self.machine.registers.get(from[index], thread));
+            let operands = if bytes == 16 {
+                [value(1) | value(2) << 64, value(3) | value(4) << 64]
+            } else {
+                [value(1), value(2)]
+            };
+            let at = self.generic(atomic.space, from[0].is_wide, value(0) as u64, 0);
+            let (mut old, mut tag) = (0, EXCUSED);
+            if let Some(region) =
+                self.admit(thread, at, self.address_tag(inputs[0], thread), [bytes; 2], true)
+            {
+                let described = self
+                    .describe(&region, kind, bytes)
+                    .map(|it| check::Access { ordering: atomic.ordering, ..it });
+                let (size, has_tags) =
+                    (bytes.min(8), self.announce(&region, described, at, Threads::one(thread)));
+                tag = if has_tags { self.tag_at(thread, &region, at, size) } else { Tag::CLEAN };
+                old = self.machine.update(thread, region.location(at), atomic, operands);
+                let [b, c] = [inputs[1], inputs[inputs.len() / 2 + 1]]
+                    .map(|it| self.registers()[it as usize].get(thread).part(0, size));
+                if tag.id != 0 || b.undefined | c.undefined != 0 {
+                    let update = |&[old, b, c, _]: &[u64; 4]| {
+                        (atomic.update)(old.into(), b.into(), c.into(), false) as u64
+                    };
+                    let values = [old, operands[0], operands[1], 0].map(|it| it as u64);
+                    let (new, host) = (
+                        probe(&update, values, [tag, b, c, Tag::CLEAN], ones(size)),
+                        region.host_address(at),
+                    );
+                    region.reach.inspect(|&reach| {
+                        self.watch.inspector.set_tags(
+                            self.team,
+                            reach,
+                            host..host + bytes,
+                            Tag::CLEAN,
+                        )
+                    });
+                    self.tag_written(thread, &region, at, size, new);
+                }
+                self.settle(&region);
+                if !outputs.is_empty() {
+                    self.note_poll(thread, &region, at, old as u64 ^ (old >> 64) as u64);
+                }
+            }
+            for (index, (&output, &column)) in outputs.iter().zip(&to).enumerate() {
+                self.machine.registers.put(
+                    column,
+                    thread,
+                    (old >> (64 * index)) as u64 & !tag.undefined,
+                );
+                self.put(
+                    output,
+                    thread,
+                    if tag.undefined == 0 {
+                        Tag::defined(POLLED | self.machine.site())
+                    } else {
+                        tag
+                    },
+                );
+            }
+        }
+    }
+
+    /// `cp.async`.
+    pub(super) fn copy(&mut self, bytes: usize, inputs: &[Register]) {
+        let columns = self.machine.columns(inputs);
+        self.demand(inputs[2], u64::MAX, Use::Address);
+        self.machine.has_written = true;
+        for thread in self.machine.active.mask.threads() {
+            let [to, from, count] =
+                [0, 1, 2].map(|index| self.machine.registers.get(columns[index], thread));
+            let (to, count, own) = (
+                self.generic(Space::Shared, true, to, 0),
+                (count as usize).min(bytes),
+                Threads::one(thread),
+            );
+            let source = (count > 0)
+                .then(|| {
+                    self.admit(
+                        thread,
+                        from,
+                        self.address_tag(inputs[1], thread),
+                        [count, bytes],
+                        false,
+                    )
+                })
+                .flatten();
+            let source = source.filter(|it| !it.is_local());
+            let has_tags = source.is_some_and(|it| {
+                self.announce(&it, self.describe(&it, Kind::Read, count), from, own)
+            });
+            let Some(target) =
+                self.admit(thread, to, self.address_tag(inputs[0], thread), [bytes; 2], true)
+            else {
+                continue;
+            };
+            let landing = Some(Landing::Group(Channel::Copies));
+            self.announce(
+                &target,
+                self.describe(&target, Kind::Write, bytes)
+                    .map(|it| check::Access { landing, ..it }),
+                to,
+                own,
+            );
+            let mut value = [0; 16];
+            if self.check_haste().is_err() {
+                return;
+            } else if let Some(source) = &source {
+                // SAFETY: `admit` has checked the bytes.
+                unsafe {
+                    (source.host_address(from) as *const u8)
+                        .copy_to_nonoverlapping(value.as_mut_ptr(), count)
+                };
+                self.copy_tags(
+                    thread,
+                    (&target, to),
+                    (source, from),
+                    if has_tags { count } else { 0 },
+                );
+            }
+            self.machine.write_own(thread, target.location(to), bytes, u128::from_le_bytes(value));
+            self.settle(&target);
+        }
+    }
+
+    pub(super) fn copy_tags(
+        &mut self,
+        thread: usize,
+        (target, to): (&Region<'_>, u64),
+        (source, from): (&Region<'_>, u64),
+        bytes: usize,
+    ) {
+        let size = if bytes.is_multiple_of(4) { 4 } else { 1 };
+        for done in (0..bytes as u64).step_by(size) {
+            let tag = self.tag_at(thread, source, from + done, size);
+            self.tag_written(thread, target, to + done, size, tag);
+        }
+    }
+}
+
+/// What memory keeps of a tag. Global memory keeps no more than whole pointers and undefined bits.
+fn stored_tag(tag: Tag, region: &Region<'_>, bytes: usize) -> Tag {
+    let is_kept = tag.undefined != 0
+        || (bytes >= 4 && region.reach == Some(Reach::Team))
+        || (bytes == 8 && tag.id < POLLED);
+    if is_kept { tag } else { Tag::CLEAN }
+}
