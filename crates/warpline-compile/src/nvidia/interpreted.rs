@@ -42,9 +42,19 @@ pub fn compile(source: &Source, checked: bool, max_bytes: usize) -> Result<Binar
             .options
             .push(if has_levels { "--Ofast-compile=max" } else { "--device-debug" }.into());
     }
-    // Tokens can mislead, and the user's own errors should be about the user's own text.
-    let guarded = subscripts::guarded(&plain).and_then(|source| to_ptx(&source, max_bytes).ok());
-    guarded.map_or_else(|| to_ptx(&plain, max_bytes), Ok)
+    match subscripts::guarded(&plain).map(|source| to_ptx(&source, max_bytes)) {
+        Some(Ok(binary)) => Ok(binary),
+        None => to_ptx(&plain, max_bytes),
+        // Tokens can mislead, and the user's own errors should be about the user's own text.
+        Some(Err(_)) => to_ptx(&plain, max_bytes).map(|binary| {
+            let warning = format!(
+                "warning: checked mode could not put its tests of subscripts into {}, so it misses \
+                 an overrun from one member of a struct into the next",
+                source.name
+            );
+            Binary { log: format!("{warning}\n{}", binary.log).trim().to_owned(), ..binary }
+        }),
+    }
 }
 
 fn to_ptx(source: &Source, max_bytes: usize) -> Result<Binary> {

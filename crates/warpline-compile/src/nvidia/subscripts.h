@@ -8,6 +8,15 @@ template <class Any> struct __warpline_array {
     }
 };
 
+template <class Any> struct __warpline_array<Any&> : __warpline_array<Any> {};
+
+template <class Element> struct __warpline_array<Element*> {
+    template <int Past, class Index>
+    static __device__ __forceinline__ constexpr Index at(Index index) {
+        return index;
+    }
+};
+
 // An array of one at the end of a struct stands for one of any length.
 template <class Element, decltype(sizeof 0) Length> struct __warpline_array<Element[Length]> {
     template <int Past> static __device__ __forceinline__ constexpr long long at(long long index) {

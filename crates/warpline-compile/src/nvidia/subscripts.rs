@@ -90,7 +90,33 @@ fn partners(tokens: &[Token<'_>]) -> Vec<Option<usize>> {
     partners
 }
 
-/// Where the expression starts that ends with the name at `end`, such as `rows[i].cells`.
+/// For each token, whether a name there would be a value and not a declarator.
+fn values(tokens: &[Token<'_>], partners: &[Option<usize>]) -> Vec<bool> {
+    // Whether the statement has come to an expression, and how deep in brackets it is.
+    let (mut is_in_value, mut depth, mut values) = (false, 0, vec![false]);
+    for (index, token) in tokens.iter().enumerate() {
+        depth += i32::from(is_any(token, "( [")) - i32::from(is_any(token, ") ]"));
+        if is_any(token, "; { }") || token.kind == Kind::LineEnd || (token.is(",") && depth <= 0) {
+            (is_in_value, depth) = (false, 0);
+        } else if is_any(token, "= return if while") {
+            is_in_value = true;
+        }
+        let after_subscript =
+            partners.get(index + 2).copied().flatten().and_then(|it| tokens.get(it + 1..it + 3));
+        values.push(match &*token.text {
+            b"*" | b"&" | b">" | b"," => is_in_value,
+            // What ends here may be an attribute, or a struct whose array follows.
+            b")" => {
+                is_in_value || partners[index].is_none_or(|it| it > 0 && tokens[it - 1].is("for"))
+            }
+            b"}" => after_subscript.is_some_and(|it| !is_any(&it[0], "; , [") && !it[1].is("{")),
+            _ => leads_to_value(token),
+        });
+    }
+    values
+}
+
+/// Where the expression starts that ends with the member's name at `end`, such as `rows[i].cells`.
 fn start_of(tokens: &[Token<'_>], partners: &[Option<usize>], end: usize) -> Option<usize> {
     let mut start = end;
     while is_any(&tokens[start.checked_sub(1)?], ". ->") && end - start < MAX_PATH_TOKENS {
@@ -111,32 +137,33 @@ fn start_of(tokens: &[Token<'_>], partners: &[Option<usize>], end: usize) -> Opt
         }
     }
     let before = &tokens[start.checked_sub(1)?];
-    let is_member = start < end
-        && !is_any(&tokens[start], ". ->")
-        && !(tokens[start].is("(") && before.is(">"));
-    let is_whole = !is_any(before, ". -> :: #") && end - start < MAX_PATH_TOKENS;
-    (is_whole && (is_member || (start == end && leads_to_value(before)))).then_some(start)
+    let is_cut = is_any(&tokens[start], ". -> [")
+        || is_any(before, ". -> :: #")
+        || (tokens[start].is("(") && before.is(">"));
+    (start < end && !is_cut && end - start < MAX_PATH_TOKENS).then_some(start)
 }
 
 /// Edits the subscripts of these names, and tells how many there were. No line moves.
 fn guard(text: &mut Vec<u8>, arrays: &HashSet<Vec<u8>>) -> usize {
     let tokens = tokens(text);
     let (partners, mut insertions) = (partners(&tokens), Vec::new());
+    let values = values(&tokens, &partners);
     for (open, _) in tokens
         .iter()
         .enumerate()
         .skip(1)
         .filter(|(index, it)| it.is("[") && arrays.contains(&*tokens[index - 1].text))
     {
-        let (Some(close), Some(start)) = (partners[open], start_of(&tokens, &partners, open - 1))
-        else {
+        let start =
+            if values[open - 1] { Some(open - 1) } else { start_of(&tokens, &partners, open - 1) };
+        let (Some(close), Some(start)) = (partners[open], start) else {
             continue;
         };
         let is_plain = |token: &Token<'_>| {
             !is_any(token, "{ #")
                 && !matches!(token.kind, Kind::LineEnd | Kind::Directive | Kind::Raw)
         };
-        if close == open + 1
+        if close <= open + 1
             || close - open > 8 * MAX_PATH_TOKENS
             || !tokens[start..close].iter().all(is_plain)
         {
@@ -144,7 +171,7 @@ fn guard(text: &mut Vec<u8>, arrays: &HashSet<Vec<u8>>) -> usize {
         }
         // Operators come a character at a time, so tokens that touch stay together.
         let mut path = Vec::new();
-        for (index, token) in tokens.iter().enumerate().take(open).skip(start) {
+        for (index, token) in (start..).zip(&tokens[start..open]) {
             path.extend((tokens[index - 1].span.end != token.span.start).then_some(b' '));
             path.extend(&*token.text);
         }

@@ -1,7 +1,7 @@
 //! The rule that all threads of a block come to the same `__syncthreads`.
 //!
-//! A thread may return instead. One that skipped the barrier shows only later, when a thread that has
-//! passed it comes to a write that the other made instead of waiting.
+//! A thread may return instead. Where the source has a `return`, one that skipped the barrier shows only
+//! later, when a thread that has passed it comes to a write that the other made instead of waiting.
 
 use warpline_types::FaultKind;
 
@@ -93,6 +93,19 @@ impl Inspector<'_> {
                     fault.against(actor(other), "waits for a barrier".into()).with_hint(HINT);
                 self.findings.add(fault.as_warning(!parts_a_warp && !self.promises.is_portable));
             }
+        }
+        if self.promises.never_returns {
+            let mut missing = Mask::first(self.shape.block_threads());
+            missing.remove(&all);
+            if let Some(first) = arrivals.first().filter(|_| !missing.is_empty()) {
+                let what = format!(
+                    "a barrier that {} of the block's threads skip",
+                    missing.threads().count()
+                );
+                let fault = Fault::new(FaultKind::Divergence, actor(first), what).with_hint(HINT);
+                self.findings.add(fault.as_warning(!self.promises.is_portable));
+            }
+            return self.meet(team, rank);
         }
         let Phase { writers, bypasses } = &mut team.phases[rank];
         for (site, threads) in writers.iter().filter(|it| Mask::NONE.has_common(&it.1, &all)) {

@@ -1,5 +1,8 @@
 //! Collects a launch's faults, each once, and hands them to the user's [`Checker`].
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use warpline_compile::source::includes::Includes;
 use warpline_compile::{Language, Source};
@@ -95,17 +98,14 @@ impl Reporter {
         Self { checker: checker.clone(), is_portable: source.language == Language::Portable, texts }
     }
 
-    /// Compiled code may name a file that is still on this machine.
-    fn line(&self, (file, line): &(String, u32)) -> Option<String> {
-        let pick =
-            |text: &str| Some(text.lines().nth((*line as usize).checked_sub(1)?)?.to_owned());
-        match self.texts.iter().find(|(name, _)| name == file) {
-            Some((_, text)) => pick(text),
-            None => {
-                std::fs::metadata(file).ok().filter(|it| it.is_file() && it.len() < 1 << 26)?;
-                pick(&String::from_utf8_lossy(&std::fs::read(file).ok()?))
-            }
-        }
+    /// Some lines of a file, as far as it has them. Compiled code may name one that is still on this machine.
+    pub(crate) fn lines(&self, file: &str, wanted: RangeInclusive<u32>) -> Option<String> {
+        let known =
+            self.texts.iter().find_map(|(name, text)| find_lines(name, text, file, &wanted));
+        known.or_else(|| {
+            std::fs::metadata(file).ok().filter(|it| it.is_file() && it.len() < 1 << 26)?;
+            find_lines(file, &String::from_utf8_lossy(&std::fs::read(file).ok()?), file, &wanted)
+        })
     }
 
     /// The outcome of a launch, which `fatal` may have stopped. `line_of` gives the place of a site.
@@ -119,10 +119,35 @@ impl Reporter {
         let report = |fault: Fault| -> KernelFault {
             let mut fault = fault.report(kernel, shape, line_of);
             for site in [&mut fault.site].into_iter().chain(&mut fault.other) {
-                site.text = site.location.as_ref().and_then(|location| self.line(location));
+                site.text =
+                    site.location.as_ref().and_then(|(file, line)| self.lines(file, *line..=*line));
             }
             fault
         };
         self.checker.judge(findings.into_faults().map(report).collect(), fatal.map(report))
     }
+}
+
+/// The lines of a text that a compiler calls so, which `#line` can change.
+fn find_lines<'t>(
+    mut name: &'t str,
+    text: &'t str,
+    file: &str,
+    wanted: &RangeInclusive<u32>,
+) -> Option<String> {
+    let (mut number, mut found) = (1u32, BTreeMap::new());
+    for line in text.lines() {
+        let directive = line
+            .trim_start()
+            .strip_prefix('#')
+            .map(|it| it.trim_start().trim_start_matches("line"));
+        let first_word = directive.and_then(|it| it.split_whitespace().next());
+        if let Some(next) = first_word.and_then(|it| it.parse().ok()) {
+            (number, name) = (next, line.split('"').nth(1).unwrap_or(name));
+            continue;
+        }
+        found.extend((name == file && wanted.contains(&number)).then_some((number, line)));
+        number = number.saturating_add(1);
+    }
+    (!found.is_empty()).then(|| Vec::from_iter(found.into_values()).join("\n"))
 }

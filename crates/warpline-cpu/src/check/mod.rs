@@ -45,6 +45,8 @@ pub(crate) struct Promises {
     pub is_hasty: bool,
     /// The source is portable, so all threads that have not returned must meet at the same barrier.
     pub is_portable: bool,
+    /// The source has no `return`, so a thread that ends before a barrier has skipped it.
+    pub never_returns: bool,
 }
 
 /// Checks the teams that one worker runs.

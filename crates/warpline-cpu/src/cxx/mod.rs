@@ -24,6 +24,7 @@ mod shifts;
 mod spins;
 mod subnormals;
 mod survey;
+mod tiles;
 pub(super) mod toolchain;
 mod types;
 mod unit;
@@ -130,6 +131,9 @@ struct Edits {
 
 fn edit(unit: &mut Unit<'_>, reach: Reach, kernel_attribute: &str, checked: bool) -> Result<Edits> {
     types::agree_on_widths(unit);
+    if checked {
+        tiles::flatten(unit);
+    }
     let names = Names::of(unit);
     let calls = if reach == Reach::Far { calls::find(unit, &names) } else { Calls::default() };
     let orders = order::left_to_right(unit, &names, &calls.names);

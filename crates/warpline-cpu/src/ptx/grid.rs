@@ -143,6 +143,7 @@ impl Launch<'_> {
             has_no_atomics: all(|code| !code.has_atomics()),
             is_hasty: self.workers() > 1 && !self.shape.cooperative && all(Code::is_solitary),
             is_portable: reporter.is_portable,
+            never_returns: *function.never_returns.get_or_init(|| function.lacks_returns(reporter)),
         };
         loop {
             let (pages, findings) = (Pages::new(), Mutex::new(Findings::default()));
@@ -267,7 +268,7 @@ impl<'l> Worker<'l> {
             }
             waited += if has_written { 1 } else { IDLE_ROUND };
             if waited >= PATIENCE {
-                let room = capacity.saturating_sub(launch.resident.load(Relaxed));
+                let room = capacity.saturating_sub(launch.resident.load(Relaxed) + 1);
                 self.start(before.min(room))?;
                 if let Some(watch) = self.watch.as_mut().filter(|_| self.running.len() == before) {
                     watch.review(launch, self.running.iter().map(Cluster::state))?;

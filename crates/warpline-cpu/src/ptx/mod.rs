@@ -15,8 +15,9 @@ mod plan;
 mod registers;
 mod sampler;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use warpline_compile::nvidia::interpreted;
 use warpline_compile::{Binary, Entry, Language, Source, signature};
@@ -160,6 +161,7 @@ impl Program {
             codes,
             polls,
             reporter: self.1.clone(),
+            never_returns: OnceLock::new(),
         })
     }
 
@@ -188,6 +190,8 @@ pub struct Function {
     polls: bool,
     /// There in checked mode.
     reporter: Option<Arc<Reporter>>,
+    /// See [`Self::lacks_returns`].
+    never_returns: OnceLock<bool>,
 }
 
 impl Function {
@@ -245,6 +249,32 @@ impl Function {
     fn instruction_at(&self, site: u32) -> Option<&Instruction> {
         let mut codes = self.codes.iter().flatten();
         codes.find_map(|code| code.steps.get(site.checked_sub(code.first_site)? as usize))
+    }
+
+    /// Whether the user's lines are known, and have no way to end a thread early. In PTX, that looks the
+    /// same as an `if` around the rest of the kernel.
+    fn lacks_returns(&self, reporter: &Reporter) -> bool {
+        let mut spans = BTreeMap::new();
+        for code in self.codes.iter().flatten() {
+            for (file, line) in
+                code.steps.iter().filter(|it| it.site.is_users).flat_map(|it| it.site.source)
+            {
+                let span = spans.entry((code.first_site, file)).or_insert([line; 2]);
+                *span = [line.min(span[0]), line.max(span[1])];
+            }
+        }
+        let lacks = |(&(_, file), &[first, last]): (&(u32, u32), &[u32; 2])| {
+            // A macro may hide one, and that is defined further up.
+            let text = reporter.lines(self.program.module.file_name(file)?, 1..=last)?;
+            let mut is_macro = false;
+            Some(text.lines().zip(1..).all(|(line, number)| {
+                let counts = number >= first || is_macro || line.trim_start().starts_with('#');
+                is_macro = counts && line.ends_with('\\');
+                let packed = line.replace(char::is_whitespace, "");
+                !(counts && (packed.contains("return;") || packed.contains("exit;")))
+            }))
+        };
+        !spans.is_empty() && spans.iter().all(|span| lacks(span) == Some(true))
     }
 
     /// A number that the sites of one line have in common.

@@ -45,8 +45,12 @@ impl<'f> Watch<'f> {
         shape: Shape,
         arguments: &mut [Argument],
     ) -> Result<Self> {
-        let promises =
-            Promises { has_no_atomics: false, is_hasty: false, is_portable: reporter.is_portable };
+        let promises = Promises {
+            has_no_atomics: false,
+            is_hasty: false,
+            is_portable: reporter.is_portable,
+            never_returns: false,
+        };
         Ok(Self {
             inspector: Inspector::new(pages, shape, promises),
             // SAFETY: the caller's promise.

@@ -16,6 +16,10 @@ void* memset(void*, int, size_t) noexcept;
 
 namespace __warpline {
 
+// For `tiles.rs`. The name may be that of something else in an inner scope.
+template <class T, size_t N> constexpr T* row(T (&array)[N]) { return array; }
+template <class T> constexpr T&& row(T&& other) { return static_cast<T&&>(other); }
+
 struct Time { long seconds, nanoseconds; };
 int read_clock(int which, Time*) __asm__("clock_gettime");
 

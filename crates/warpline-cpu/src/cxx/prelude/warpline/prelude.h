@@ -21,3 +21,9 @@
 #include "atomics.h"
 #include "textures.h"
 #include "surfaces.h"
+
+#ifdef __WARPLINE_CHECKED
+// The compiler would make these copies itself, unseen.
+#define __builtin_memcpy memcpy
+#define __builtin_memset memset
+#endif
