@@ -143,6 +143,8 @@ pub enum Landing {
 pub struct Access {
     pub kind: Kind,
     pub ordering: Ordering,
+    /// The address of the host that its touches count from.
+    pub base: usize,
     pub bytes: usize,
     /// The block's rank in its team.
     pub rank: usize,
@@ -159,15 +161,24 @@ impl Access {
     /// One that is complete at once, orders nothing, and writes defined values.
     pub fn new(kind: Kind, bytes: usize, rank: usize, site: u32, reach: Reach) -> Self {
         let (ordering, landing, tag) = (Ordering::RELAXED, None, Tag::CLEAN);
-        Self { kind, ordering, bytes, rank, site, reach, landing, tag, restored: 0..0 }
+        Self { kind, ordering, base: 0, bytes, rank, site, reach, landing, tag, restored: 0..0 }
     }
 }
 
-/// Threads that make an access at the same address of the host. Only readers come in sets.
+/// Threads that make an access at one address, of which only readers come in sets. Or a *row*: lanes of
+/// one warp that follow each other, and whose accesses do.
 #[derive(Clone, Copy)]
 pub struct Touch {
-    pub address: usize,
+    /// From the access's base, with wrapping.
+    pub offset: usize,
     pub threads: Threads,
+    pub is_row: bool,
+}
+
+impl Touch {
+    pub fn at(offset: usize, threads: Threads) -> Self {
+        Self { offset, threads, is_row: false }
+    }
 }
 
 /// A kind and a scope, in six bits.

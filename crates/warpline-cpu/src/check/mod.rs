@@ -2,13 +2,15 @@
 //!
 //! An engine keeps accesses within bounds itself. It tells an [`Inspector`] of each one before it
 //! happens, and of each barrier and fence. `shadow` remembers earlier accesses, `order` says which of
-//! them a thread comes after, and `races` judges the others. `findings` makes the reports.
+//! them a thread comes after, `comparison` finds the others, and `races` says what those mean.
 
 mod access;
 mod barriers;
 mod clock;
+mod comparison;
 mod findings;
 mod flights;
+mod intake;
 mod order;
 mod races;
 mod shadow;
@@ -27,10 +29,10 @@ use self::barriers::Phase;
 pub(crate) use self::findings::Findings;
 pub use self::findings::Reporter;
 use self::flights::Flights;
+use self::intake::{RecentReads, Unsettled};
 use self::order::{Local, Order, Point};
-use self::races::{RecentReads, Unsettled};
 pub(crate) use self::shadow::Pages;
-use self::shadow::{PAGE_BYTES, Page};
+use self::shadow::{PAGE_BYTES, Page, Record};
 pub(crate) use self::tag::{Tag, ones};
 use crate::launch::Shape;
 use crate::mask::Mask;
@@ -57,6 +59,7 @@ pub(crate) struct Inspector<'p> {
     promises: Promises,
     /// For each team that has begun, whether it has ended without releasing anything to others.
     sealed: Vec<bool>,
+    spare: Vec<Vec<Record>>,
     unsettled: Option<Unsettled>,
     pub findings: Findings,
     /// How often a strong write has changed global memory, or a plain one may have.
@@ -69,6 +72,8 @@ pub(crate) struct Team {
     number: u32,
     order: Local,
     shared: FxHashMap<usize, Page>,
+    /// For a hasty inspector, the global pages that it has given a plane.
+    opened: Vec<usize>,
     flights: Flights,
     /// One of each for each block.
     phases: Vec<Phase>,
@@ -131,6 +136,7 @@ impl<'p> Inspector<'p> {
             shape,
             promises,
             sealed: Vec::new(),
+            spare: Vec::new(),
             unsettled: None,
             findings: Findings::default(),
             changes: 0,
@@ -153,7 +159,13 @@ impl<'p> Inspector<'p> {
         }
     }
 
-    pub fn end(&mut self, team: &Team) {
+    pub fn end(&mut self, team: &mut Team) {
+        let (first, count) = (team.order.blocks[0].path.block, team.order.blocks.len() as u32);
+        for start in team.opened.drain(..) {
+            self.pages.with(&mut team.shared, Reach::Grid, start, |page| {
+                page.seal(first..first + count, &mut self.spare)
+            });
+        }
         if let Some(is_sealed) = self.sealed.get_mut(team.number as usize) {
             *is_sealed = !team.order.has_released;
         }

@@ -72,6 +72,9 @@ pub(super) struct Plane {
     kept: usize,
     /// A bit for each manner that it may hold.
     pub manners: u64,
+    /// The block that all its records are of, or [`Record::MANY`], and a time that none is after.
+    pub owner: u32,
+    pub newest: u32,
 }
 
 impl Plane {
@@ -232,6 +235,8 @@ pub(super) struct Page {
     words: Vec<Word>,
     /// The offsets that no launch before had written.
     was_unwritten: Vec<Range<usize>>,
+    /// A bit for each byte that teams whose records are gone have read or written, and have written.
+    sealed: [[u64; PAGE_BYTES / 64]; 2],
     /// Addresses, and what was there before the first write.
     saved: Vec<(usize, Box<[u8]>)>,
 }
@@ -243,6 +248,7 @@ impl Page {
             planes: Default::default(),
             words: Vec::new(),
             was_unwritten: Vec::new(),
+            sealed: Default::default(),
             saved: Vec::new(),
         }
     }
@@ -286,24 +292,73 @@ impl Page {
         }
     }
 
-    /// Makes room for records of a manner.
+    /// Makes room for a record, and tells whether its plane had no cells.
     #[inline(always)]
-    pub fn admit(&mut self, plane: usize, manner: Manner) {
+    pub fn admit(&mut self, plane: usize, new: &Record, spare: &mut Vec<Vec<Record>>) -> bool {
         let plane = &mut self.planes[plane];
-        plane.manners |= 1 << manner.0;
-        if plane.cells.is_empty() {
-            plane.cells = vec![Record::default(); PAGE_BYTES >> self.shift];
+        (plane.owner, plane.newest) = match plane.manners {
+            0 => (new.block, new.time),
+            _ => (
+                if plane.owner == new.block { new.block } else { Record::MANY },
+                plane.newest.max(new.time),
+            ),
+        };
+        plane.manners |= 1 << new.manner().0;
+        let is_new = plane.cells.is_empty();
+        if is_new {
+            plane.cells = spare.pop().unwrap_or_default();
+            plane.cells.resize(PAGE_BYTES >> self.shift, Record::default());
         }
+        is_new
+    }
+
+    /// For a hasty inspector, when these blocks have ended. Every later access races with theirs, so a
+    /// bit for each byte is enough, and their planes can be used again.
+    pub fn seal(&mut self, blocks: Range<u32>, spare: &mut Vec<Vec<Record>>) {
+        for (index, plane) in self.planes.iter_mut().enumerate() {
+            if plane.manners == 0 || !blocks.contains(&plane.owner) {
+                continue;
+            }
+            let (mut cells, cell_bits) =
+                (std::mem::take(plane).cells, u64::MAX >> (64 - (1 << self.shift)));
+            for (word, cells) in cells.chunks_mut(64 >> self.shift).enumerate() {
+                let (mut bits, mut cell) = (0, 0);
+                while cell < cells.len() {
+                    bits |=
+                        if cells[cell].time == 0 { 0 } else { cell_bits << (cell << self.shift) };
+                    cell += 1;
+                }
+                if bits != 0 {
+                    cells.fill(Record::default());
+                    self.sealed[0][word] |= bits;
+                    self.sealed[1][word] |= if index == Plane::READS { 0 } else { bits };
+                }
+            }
+            spare.push(cells);
+        }
+    }
+
+    /// Whether an access to some bytes races with what has been sealed.
+    #[inline(always)]
+    pub fn is_sealed(&self, mut offset: usize, bytes: usize, writes: bool) -> bool {
+        let (words, end, mut found) = (&self.sealed[usize::from(!writes)], offset + bytes, 0);
+        while offset < end {
+            let count = (64 - offset % 64).min(end - offset);
+            found |= words[offset / 64] >> (offset % 64) & u64::MAX >> (64 - count);
+            offset += count;
+        }
+        found != 0
     }
 
     /// Whether a word that has some of these bytes has a tag.
     #[inline(always)]
     pub fn has_tags(&self, offset: usize, bytes: usize) -> bool {
-        let (mut word, end) = (offset / 4, (offset + bytes).div_ceil(4).min(self.words.len()));
-        while word < end && self.words[word].id == 0 {
-            word += 1;
+        let words = self.words.get(offset / 4..(offset + bytes).div_ceil(4)).unwrap_or_default();
+        let (mut word, mut ids) = (0, 0);
+        while word < words.len() {
+            (ids, word) = (ids | words[word].id, word + 1);
         }
-        word < end
+        ids != 0
     }
 
     /// That of 1, 2, 4 or 8 bytes at a multiple of that.
@@ -324,6 +379,9 @@ impl Page {
                 return;
             }
             self.words = vec![Word::default(); WORDS];
+        }
+        if (offset | bytes).is_multiple_of(4) && tag.undefined == 0 {
+            return self.words[offset / 4..][..bytes / 4].fill(Word::of(tag));
         }
         let mut done = 0;
         while done < bytes {

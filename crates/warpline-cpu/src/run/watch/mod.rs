@@ -120,7 +120,7 @@ impl<'f> Watch<'f> {
         let landing =
             (fiber.is_copying && kind == Kind::Write).then_some(Landing::Group(Channel::Copies));
         let access = Access { ordering, landing, ..Access::new(kind, bytes, 0, actor.site, reach) };
-        let touch = Touch { address, threads: Threads::one(thread) };
+        let touch = Touch::at(address, Threads::one(thread));
         // SAFETY: the map allows the range.
         if unsafe {
             self.inspector.access(team, &access, &[touch], &|address| self.map.place(address))

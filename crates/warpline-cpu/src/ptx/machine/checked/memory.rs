@@ -4,15 +4,15 @@
 //! the machine moves the values. All else goes a thread at a time.
 
 use warpline_ptx::addresses::LOCAL;
-use warpline_ptx::{Access, Atomic, Change, Channel, Ordering, Register, Space, WARP};
+use warpline_ptx::{Access, Atomic, Change, Channel, Ordering, Register, Space};
 
-use super::super::access::address_in;
 use super::regions::Region;
 use super::tags::{COMPUTED, EXCUSED, NUMBER, POLLED, Tags, WRAPPED};
 use super::values::{Use, probe};
 use super::{Checked, Outcome};
 use crate::check::{self, Kind, Landing, Reach, Tag, Threads, Touch, ones};
 use crate::fault::Owner;
+use crate::ptx::registers::Form;
 
 fn kind_of(access: &Access, stores: bool) -> Kind {
     match (access.is_strong, access.ordering, stores) {
@@ -25,40 +25,8 @@ fn kind_of(access: &Access, stores: bool) -> Kind {
     }
 }
 
-/// Adds a touch for each address of some lanes of a warp, and tells whether those rise.
-#[inline(always)]
-fn add_touches(
-    touches: &mut Vec<Touch>,
-    warp: usize,
-    mut lanes: u32,
-    addresses: &[u64; WARP],
-    shift: usize,
-) -> bool {
-    let (mut unsorted, mut lane) = (0, 1);
-    while lane < WARP {
-        unsorted |= u32::from(addresses[lane] <= addresses[lane - 1]) << lane;
-        lane += 1;
-    }
-    let is_run = (lanes >> lanes.trailing_zeros()).wrapping_add(1).count_ones() <= 1;
-    let rises = is_run && unsorted & lanes & lanes << 1 == 0;
-    while lanes != 0 {
-        let (address, mut same) =
-            (addresses[lanes.trailing_zeros() as usize % WARP], lanes & lanes.wrapping_neg());
-        lane = if rises { WARP } else { 0 };
-        while lane < WARP {
-            same |= u32::from(addresses[lane] == address) << lane;
-            lane += 1;
-        }
-        touches.push(Touch {
-            address: (address as usize).wrapping_add(shift),
-            threads: Threads::of_warp(warp, same & lanes),
-        });
-        lanes &= !same;
-    }
-    rises
-}
-
 impl<'l> Checked<'_, '_, 'l> {
+    #[inline(always)]
     pub(super) fn describe(
         &self,
         region: &Region<'_>,
@@ -79,6 +47,7 @@ impl<'l> Checked<'_, '_, 'l> {
     }
 
     /// Tells the checker of one touch, and gives whether what it reads has a tag.
+    #[inline(never)]
     pub(super) fn announce(
         &mut self,
         region: &Region<'l>,
@@ -87,7 +56,7 @@ impl<'l> Checked<'_, '_, 'l> {
         threads: Threads,
     ) -> bool {
         let Some(access) = access else { return region.is_local() };
-        let touch = Touch { address: region.host_address(address), threads };
+        let touch = Touch::at(region.host_address(address), threads);
         // SAFETY: the access has been found to lie in the region.
         unsafe {
             self.watch.inspector.access(self.team, &access, &[touch], &|_| Some(region.place()))
@@ -100,6 +69,7 @@ impl<'l> Checked<'_, '_, 'l> {
         unsafe { self.watch.inspector.settle(self.team, &|_| Some(region.place())) }
     }
 
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn transfer(
         &mut self,
         access: &Access,
@@ -107,59 +77,90 @@ impl<'l> Checked<'_, '_, 'l> {
         values: &[Register],
         stores: bool,
     ) -> Outcome {
-        if access.is_strong {
-            self.transfer_each(access, address, values, stores, false);
-            return Ok(());
-        }
-        let Some((region, first, tag)) = self.common_region(access, address, values, stores) else {
-            self.transfer_each(access, address, values, stores, false);
-            return Ok(());
-        };
-        if region.is_local() {
-            if !self.transfer_local(access, address, first - LOCAL, values, stores) {
-                self.transfer_each(access, address, values, stores, false);
-                return Ok(());
-            }
+        let (size, mut is_announced) = (access.element_bytes, false);
+        let common = if access.is_strong {
+            None
         } else {
-            let bytes = access.element_bytes * values.len();
-            let described = self.describe(&region, kind_of(access, stores), bytes);
-            let Some(tag) =
-                tag.filter(|_| self.gather_touches(access, address, &region, bytes, stores))
-            else {
-                self.transfer_each(access, address, values, stores, false);
-                return Ok(());
-            };
-            if let Some(described) = described {
-                let (watch, tag) =
-                    (&mut *self.watch, stored_tag(tag, &region, access.element_bytes));
-                let described = check::Access { tag, ..described };
-                // SAFETY: all touches lie in the region.
-                if unsafe {
-                    watch
-                        .inspector
-                        .access(self.team, &described, &watch.touches, &|_| Some(region.place()))
-                } {
-                    self.transfer_each(access, address, values, stores, true);
-                    return Ok(());
-                }
+            self.common_region(access, address, values, stores)
+        };
+        let is_whole = match common {
+            Some((region, first, _)) if region.is_local() => {
+                self.transfer_local(access, address, first - LOCAL, values, stores)
             }
-            self.check_haste()?;
-            if !stores {
-                (0..values.len()).for_each(|index| {
-                    let tag = self.tag_of_parameter(
-                        &region,
-                        first + (index * access.element_bytes) as u64,
-                        access.element_bytes,
-                        address,
+            Some((region, first, Some(tag))) => {
+                let has_tags = self.announce_all(
+                    access,
+                    address,
+                    (&region, first),
+                    size * values.len(),
+                    stores.then_some(tag),
+                );
+                self.check_haste()?;
+                for (index, &value) in
+                    values.iter().enumerate().filter(|_| !stores && has_tags == Some(false))
+                {
+                    self.set(
+                        value,
+                        self.tag_of_parameter(
+                            &region,
+                            first + (index * size) as u64,
+                            size,
+                            address,
+                        ),
                     );
-                    self.set(values[index], tag);
-                });
+                }
+                is_announced = has_tags.is_some();
+                has_tags == Some(false)
+            }
+            _ => false,
+        };
+        match common.filter(|_| is_whole) {
+            Some((region, ..)) if stores => {
+                self.machine.store(access, address, values).map(|()| self.settle(&region))
+            }
+            Some(_) => self.machine.load(access, address, values),
+            None => {
+                self.transfer_each(access, address, values, stores, is_announced);
+                Ok(())
             }
         }
-        match stores {
-            true => self.machine.store(access, address, values).map(|()| self.settle(&region)),
-            false => self.machine.load(access, address, values),
+    }
+
+    /// Tells the checker of a whole group's accesses, if they lie in the region as its first thread's does,
+    /// and no two write one address. It then gives whether what they read has a tag.
+    #[cfg_attr(optimised, inline(always))]
+    fn announce_all(
+        &mut self,
+        access: &Access,
+        address: Register,
+        (region, first): (&Region<'l>, u64),
+        bytes: usize,
+        stored: Option<Tag>,
+    ) -> Option<bool> {
+        let described = self.describe(region, kind_of(access, stored.is_some()), bytes);
+        if described.is_none() && self.machine.registers.uniform(address).is_some() {
+            return Some(false);
         }
+        let pattern = self.watch.patterns.of(self.machine, access, address, bytes);
+        let holds = |offset: i64| {
+            first.checked_add_signed(offset).is_some_and(|it| region.holds(it, bytes))
+        };
+        if !holds(pattern.reach[0])
+            || !holds(pattern.reach[1])
+            || pattern.bits & (bytes as u64 - 1) != 0
+            || (stored.is_some() && !pattern.rises)
+        {
+            return None;
+        }
+        let Some(described) = described else { return Some(false) };
+        let tag = stored_tag(stored.unwrap_or_default(), region, access.element_bytes);
+        let described = check::Access { tag, base: region.host_address(first), ..described };
+        // SAFETY: all touches lie in the region.
+        Some(unsafe {
+            self.watch
+                .inspector
+                .access(self.team, &described, &pattern.touches, &|_| Some(region.place()))
+        })
     }
 
     /// A view's address is a pointer into it.
@@ -199,13 +200,21 @@ impl<'l> Checked<'_, '_, 'l> {
         for &value in values[1..].iter().filter(|_| stores) {
             tag = tag.filter(|&tag| Some(tag) == tags[value as usize].of(mask));
         }
-        let (thread, column) = (mask.first_thread(), self.machine.column(address));
-        let first = self.generic(
-            access.space,
-            column.is_wide,
-            self.machine.registers.get(column, thread),
-            access.offset,
-        );
+        let (thread, cell) = (mask.first_thread(), &self.machine.registers.cells[address as usize]);
+        let (is_wide, indices) = (cell.is_wide, &self.machine.launch.geometry.indices);
+        let value = match cell.form {
+            Form::Uniform => cell.value.base,
+            Form::Linear => (0..3).fold(cell.value.base, |sum, axis| {
+                sum.wrapping_add_signed(
+                    cell.value.steps[axis].wrapping_mul(indices[axis][thread].into()),
+                )
+            }),
+            Form::Lanes => {
+                let column = self.machine.column(address);
+                self.machine.registers.get(column, thread)
+            }
+        };
+        let first = self.generic(access.space, is_wide, value, access.offset);
         let bytes = access.element_bytes * values.len();
         let region = self
             .find(first, base, bytes, stores)
@@ -216,72 +225,6 @@ impl<'l> Checked<'_, '_, 'l> {
             first,
             tag.filter(|tag| tag.undefined == 0),
         ))
-    }
-
-    /// Lists the group's touches, and tells whether all are sound. No two threads may write one address.
-    #[inline(always)]
-    fn gather_touches(
-        &mut self,
-        access: &Access,
-        address: Register,
-        region: &Region<'_>,
-        bytes: usize,
-        stores: bool,
-    ) -> bool {
-        let (window, column) = (self.window(access.space), self.machine.column(address));
-        let (machine, touches) = (&*self.machine, &mut self.watch.touches);
-        let is_uniform = machine.registers.uniform(address).is_some();
-        touches.clear();
-        if is_uniform && region.reach.is_none() {
-            return true;
-        }
-        let (shift, last) = (region.host_address(0), region.bytes - bytes as u64);
-        let (mut before, mut lanes_before, mut first_touch) = ([0; WARP], 0, 0);
-        for warp in machine.active.mask.span() {
-            let lanes = machine.active.mask.lanes[warp];
-            if lanes == 0 {
-                continue;
-            }
-            let (mut addresses, mut bad, mut lane) = (machine.registers.warp(column, warp), 0, 0);
-            while lane < WARP {
-                let at = window.wrapping_add(address_in(
-                    access.space,
-                    column.is_wide,
-                    addresses[lane],
-                    access.offset,
-                ));
-                bad |= u32::from(
-                    (at.wrapping_sub(region.start) > last) | (at & (bytes as u64 - 1) != 0),
-                ) << lane;
-                (addresses[lane], lane) = (at, lane + 1);
-            }
-            if bad & lanes != 0 {
-                return false;
-            } else if region.reach.is_none() {
-                continue;
-            } else if !stores && lanes == lanes_before && addresses == before {
-                touches[first_touch..]
-                    .iter_mut()
-                    .for_each(|touch| touch.threads.warps |= 1 << warp);
-                continue;
-            }
-            (first_touch, lanes_before) = (touches.len(), lanes);
-            let rises = add_touches(touches, warp, lanes, &addresses, shift);
-            if stores
-                && !(rises
-                    && touches[first_touch.saturating_sub(1)..=first_touch]
-                        .is_sorted_by(|a, b| a.address < b.address))
-            {
-                let new = &touches[first_touch.saturating_sub(1)..];
-                if !(new.is_sorted_by(|a, b| a.address < b.address)
-                    && new.iter().all(|it| it.threads.is_one()))
-                {
-                    return false;
-                }
-            }
-            before = addresses;
-        }
-        true
     }
 
     /// Passes the tags of an access to local memory, if all threads have one address and one tag for each
@@ -403,6 +346,7 @@ impl<'l> Checked<'_, '_, 'l> {
     }
 
     /// With `is_announced`, the checker has been told of a load already.
+    #[inline(never)]
     fn transfer_each(
         &mut self,
         access: &Access,

@@ -8,6 +8,7 @@
 mod events;
 mod frames;
 mod memory;
+mod patterns;
 mod progress;
 mod regions;
 mod tags;
@@ -20,12 +21,13 @@ use warpline_ptx::{Action, Barrier, Instruction, Register, Space};
 use warpline_types::FaultKind;
 
 use self::events::CLUSTER_BARRIER;
+use self::patterns::Patterns;
 use self::progress::Progress;
 use self::regions::Regions;
 use self::tags::{Sources, Tags};
 use self::values::Use;
 use super::{Block, Machine, Outcome, Turn};
-use crate::check::{Arrival, Findings, Inspector, Pages, Promises, Tag, Team, Touch};
+use crate::check::{Arrival, Findings, Inspector, Pages, Promises, Tag, Team};
 use crate::fault::{Actor, Fault};
 use crate::mask::Mask;
 use crate::ptx::plan::Launch;
@@ -41,7 +43,7 @@ pub struct Watch<'l> {
     regions: Regions<'l>,
     sources: Sources,
     progress: Progress,
-    touches: Vec<Touch>,
+    patterns: Patterns,
     steps: u32,
     refusals: u64,
     is_hasty: bool,
@@ -81,7 +83,7 @@ impl<'l> Watch<'l> {
             regions: Regions::new(launch),
             sources: Sources::default(),
             progress: Progress::new(limit),
-            touches: Vec::new(),
+            patterns: Patterns::new(),
             steps: 0,
             refusals: 0,
             is_hasty: promises.is_hasty,
@@ -157,8 +159,8 @@ impl<'l> Watch<'l> {
         self.inspector.complete(&mut watched.team, CLUSTER_BARRIER);
     }
 
-    pub fn end(&mut self, watched: &Watched) {
-        self.inspector.end(&watched.team);
+    pub fn end(&mut self, watched: &mut Watched) {
+        self.inspector.end(&mut watched.team);
         self.progress.note_end();
     }
 
@@ -244,15 +246,10 @@ impl Checked<'_, '_, '_> {
             }
             Action::Compute(_) | Action::Jump(_) | Action::Exit => {}
             Action::Branch(_) => self.demand(operands[0], 1, Use::Branch),
-            Action::Load(access) => {
-                return self
-                    .transfer(access, operands[0], &instruction.outputs, false)
-                    .map(|()| self.go_on());
-            }
-            Action::Store(access) => {
-                return self
-                    .transfer(access, operands[0], &instruction.inputs[1..], true)
-                    .map(|()| self.go_on());
+            Action::Load(access) | Action::Store(access) => {
+                let stores = matches!(instruction.action, Action::Store(_));
+                let values = if stores { &instruction.inputs[1..] } else { &instruction.outputs };
+                return self.transfer(access, operands[0], values, stores).map(|()| self.go_on());
             }
             _ => {
                 let goes_on = self.run_rare(instruction)?;
