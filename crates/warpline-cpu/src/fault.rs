@@ -166,9 +166,9 @@ impl Fault {
     ) -> Self {
         let Some(Place { owner, range }) = place else {
             // Others differ from run to run.
-            let is_small = address as u64 >> 32 == 0;
+            let is_small = (address as i64).unsigned_abs() >> 32 == 0;
             let place =
-                if is_small { format!("address {address:#x}") } else { "an address".into() };
+                if is_small { format!("address {address:#x}") } else { "a stray address".into() };
             return Self::new(kind, actor, what(&place, "which the launch was not given"));
         };
         let (mut element, mut argument) = (None, None);

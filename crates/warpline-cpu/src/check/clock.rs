@@ -5,6 +5,7 @@
 //! even through a counter that a million blocks raise.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Threads;
 
@@ -17,7 +18,32 @@ pub struct Clock(Option<Arc<Node>>);
 enum Node {
     Lanes([u32; 32]),
     /// With a time that holds for all threads below.
-    Parts(u32, [Clock; 32]),
+    Parts(u32, [Clock; 32], Version),
+}
+
+/// Saves comparing two nodes again, as each block of a grid would after a barrier of them all.
+struct Version {
+    /// No other node has this, and it changes with its node.
+    number: u64,
+    /// The number of the last node that was found to know no more than this one.
+    covers: AtomicU64,
+}
+
+impl Version {
+    fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self { number: NEXT.fetch_add(1, Relaxed), covers: AtomicU64::new(0) }
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        self.covers.load(Relaxed) == other.number
+    }
+}
+
+impl Clone for Version {
+    fn clone(&self) -> Self {
+        Self::new()
+    }
 }
 
 /// A block's number, and how many digits the grid's numbers have.
@@ -46,15 +72,18 @@ impl Clock {
 
     fn parts(&self) -> Option<(u32, &[Self; 32])> {
         match self.0.as_deref()? {
-            Node::Parts(floor, parts) => Some((*floor, parts)),
+            Node::Parts(floor, parts, _) => Some((*floor, parts)),
             Node::Lanes(_) => None,
         }
     }
 
     fn parts_mut(&mut self) -> (&mut u32, &mut [Self; 32]) {
-        let new = || Arc::new(Node::Parts(0, [Self::NONE; 32]));
+        let new = || Arc::new(Node::Parts(0, [Self::NONE; 32], Version::new()));
         match Arc::make_mut(self.0.get_or_insert_with(new)) {
-            Node::Parts(floor, parts) => (floor, parts),
+            Node::Parts(floor, parts, version) => {
+                *version = Version::new();
+                (floor, parts)
+            }
             Node::Lanes(_) => unreachable!("only the last level has lanes"),
         }
     }
@@ -107,14 +136,19 @@ impl Clock {
                 }
                 (lanes != *theirs).then_some(Node::Lanes(lanes))
             }
-            (Some(Node::Parts(our_floor, ours)), Node::Parts(their_floor, theirs)) => {
+            (Some(Node::Parts(.., ours)), Node::Parts(.., theirs)) if theirs.covers(ours) => None,
+            (Some(Node::Parts(.., ours)), Node::Parts(.., theirs)) if ours.covers(theirs) => return,
+            (Some(Node::Parts(our_floor, ours, old)), Node::Parts(their_floor, theirs, new)) => {
                 let (floor, mut parts) = (*our_floor.max(their_floor), ours.clone());
                 parts.iter_mut().zip(theirs).for_each(|(part, theirs)| part.join(theirs));
                 let same = |old: &[Self; 32]| parts.iter().zip(old).all(|(new, old)| new.is(old));
                 match (floor == *our_floor && same(ours), floor == *their_floor && same(theirs)) {
-                    (_, true) => None,
-                    (true, false) => return,
-                    (false, false) => Some(Node::Parts(floor, parts)),
+                    (_, true) => {
+                        new.covers.store(old.number, Relaxed);
+                        None
+                    }
+                    (true, false) => return old.covers.store(new.number, Relaxed),
+                    (false, false) => Some(Node::Parts(floor, parts, Version::new())),
                 }
             }
             _ => None,

@@ -266,7 +266,9 @@ impl<'l> Worker<'l> {
             if cfg!(fuzzing) {
                 break;
             }
-            waited += if has_written { 1 } else { IDLE_ROUND };
+            // In checked mode no other worker can end the wait.
+            let idle = if self.watch.is_some() { 8 * IDLE_ROUND } else { IDLE_ROUND };
+            waited += if has_written { 1 } else { idle };
             if waited >= PATIENCE {
                 let room = capacity.saturating_sub(launch.resident.load(Relaxed) + 1);
                 self.start(before.min(room))?;

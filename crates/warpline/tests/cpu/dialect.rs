@@ -136,7 +136,7 @@ fn printf_has_written_by_the_end_of_the_launch() {
     on_cpu(|_| {
         let printed = common::assert_child_passes(&mut common::child(&test)).stdout;
         let printed = String::from_utf8_lossy(&printed);
-        let runs = 2 + usize::from(common::has_nvrtc());
+        let runs = if common::has_nvrtc() { 4 } else { 2 };
         assert_eq!(printed.matches("<0 is 2.5><1 is 2.5>done").count(), runs, "{printed}");
         Ok(())
     });

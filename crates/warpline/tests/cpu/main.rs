@@ -44,10 +44,9 @@ fn on_each_engine(test: impl Fn(&Device) -> Result<()>) {
     }
 }
 
-/// Runs `test` on each engine, and then with checks, where it must cause no report.
+/// Runs `test` on each engine, without and then with checks, which must find no error.
 fn in_both_modes(test: impl Fn(&Device) -> Result<()>) {
-    on_each_engine(&test);
-    on_cpu(|device| test(&device.with_checks(true)?));
+    on_each_engine(|device| test(device).and_then(|()| test(&device.with_checks(true)?)));
 }
 
 /// As [`in_both_modes`], for a source that NVRTC refuses.

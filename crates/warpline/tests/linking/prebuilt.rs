@@ -78,7 +78,7 @@ fn a_file_that_is_cut_short_or_damaged_anywhere_is_refused() {
 }
 
 #[test]
-fn a_device_runs_its_machine_code_else_ptx_and_checked_mode_refuses_both() {
+fn a_device_runs_its_machine_code_else_ptx_and_checked_mode_the_ptx() {
     if !has_nvrtc() {
         return;
     }
@@ -87,7 +87,7 @@ fn a_device_runs_its_machine_code_else_ptx_and_checked_mode_refuses_both() {
     let oldest = build(&["sm_75"]).unwrap();
     let cpu = Device::open(DeviceId::Cpu).unwrap();
     let checked = cpu.with_checks(true).unwrap();
-    refused(checked.compile(oldest.clone()), Unsupported, &["prebuilt for CUDA", "with_fallback"]);
+    assert_eq!(run(&checked.compile(oldest.clone()).unwrap(), "arch", 0).unwrap(), 750);
     on_devices(
         "a CUDA device of capability 8.0 to 11.0",
         |device| is_cuda(device) && (8..12).contains(&device.summary().version.major()),

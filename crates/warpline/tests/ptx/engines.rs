@@ -1,6 +1,6 @@
 //! Which engine a source gets.
 
-use warpline::ErrorKind::{Compile, InvalidInput, Unsupported};
+use warpline::ErrorKind::{Compile, InvalidInput};
 use warpline::{CpuEngine, Device, DeviceId, Grid, Language, Source, cuda};
 
 use crate::common::{self, cpu_with, has_nvrtc, refused};
@@ -46,8 +46,9 @@ fn cuda_source_gets_ptx_and_portable_source_cxx_unless_the_program_chooses() {
         }
         let (checked, usual_numbers) = (usual().with_checks(true).unwrap(), vec![800, 1]);
         assert_eq!(outcome(&usual(), macros()), (CpuEngine::Ptx, usual_numbers.clone()));
-        assert_eq!(outcome(&checked, macros()), (CpuEngine::Cxx, usual_numbers.clone()));
+        assert_eq!(outcome(&checked, macros()), (CpuEngine::Ptx, usual_numbers.clone()));
         assert_eq!(usual().engine_for(Language::Portable).unwrap(), CpuEngine::Cxx);
+        assert_eq!(checked.engine_for(Language::Portable).unwrap(), CpuEngine::Ptx);
         for engine in [CpuEngine::Ptx, CpuEngine::Cxx] {
             assert_eq!(
                 outcome(&cpu_with(engine), macros().with_option("-arch=sm_90a")),
@@ -88,7 +89,9 @@ fn ptx_needs_no_compiler() {
 #[test]
 fn without_nvrtc_cuda_source_gets_cxx() {
     with_variables(&[("WARPLINE_NVRTC_LIBRARY", "absent")], || {
-        assert_eq!(outcome(&usual(), macros()), (CpuEngine::Cxx, vec![800, 1]));
+        for device in [usual(), usual().with_checks(true).unwrap()] {
+            assert_eq!(outcome(&device, macros()), (CpuEngine::Cxx, vec![800, 1]));
+        }
     });
 }
 
@@ -124,11 +127,4 @@ fn a_prebuilt_file_runs_its_source_or_else_its_ptx() {
         let module = cpu().compile(open(prebuild())).unwrap();
         assert_eq!(module.kernel("k").unwrap().signature().parameters[1].to_string(), "int* y");
     }
-}
-
-#[test]
-fn checked_mode_refuses_ptx_and_does_not_pass_it_unchecked() {
-    let checked = cpu().with_checks(true).unwrap();
-    refused(checked.compile(module("", "")), Unsupported, &["checked mode", "PTX"]);
-    refused(checked.compile(macros()), Unsupported, &["checked mode", "C++ engine"]);
 }

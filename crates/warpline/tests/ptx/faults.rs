@@ -1,7 +1,7 @@
 //! A kernel that does wrong fails its launch with the cause, and harms nothing.
 
 use warpline::ErrorKind::TaskFailed;
-use warpline::FaultKind::{self, Assertion, Divergence, Misaligned, OutOfBounds, ReadOnly};
+use warpline::FaultKind::{self, *};
 use warpline::{DevicePtr, Grid, Source, arg};
 
 use crate::common::{has_nvrtc, refused};
@@ -57,15 +57,15 @@ fn each_fault_has_its_kind_its_line_and_its_place() {
         ("st.global.u32 [%x], 1;", ReadOnly, "byte 0 of argument 1, which is read-only"),
         ("cvta.const.u64 %l1, c; st.u32 [%l1], 1;", ReadOnly, "`c`"),
         ("ld.global.v2.u32 {%r3, %r4}, [%x + 4];", Misaligned, "not a multiple of 8"),
-        ("call deep;", OutOfBounds, "stack overflow: calls are nested more than 8192 deep"),
-        ("call wide;", OutOfBounds, "stack overflow: it needs more than 512 KiB"),
+        ("call deep;", StackOverflow, "stack overflow: calls are nested more than 8192 deep"),
+        ("call wide;", StackOverflow, "stack overflow: it needs more than 512 KiB"),
         (
             "P: .callprototype _(); call %i, P;",
-            OutOfBounds,
-            "address 0x0, where there is no function",
+            BadCall,
+            "a null pointer, where there is no function",
         ),
-        ("mov.u64 %l1, bad; P: .callprototype _(); call %l1, P;", OutOfBounds, "`wrong`"),
-        ("call free, (%y);", OutOfBounds, "which `malloc` has not handed out"),
+        ("mov.u64 %l1, bad; P: .callprototype _(); call %l1, P;", BadCall, "`wrong`"),
+        ("call free, (%y);", Freed, "that `malloc` has not handed out"),
         ("tex.1d.v4.u32.s32 {%r3, %r4, %r5, %r6}, [%y, {%r0}];", Assertion, "not a texture"),
         ("trap;", Assertion, "`__trap`"),
         (

@@ -4,7 +4,7 @@ mod order;
 mod slots;
 
 use warpline_ptx::texture::Request;
-use warpline_ptx::{Action, Callee, Function, Instruction, Origin, Register, Slot, Special};
+use warpline_ptx::{Ordering, Scope, Action, Callee, Function, Instruction, Origin, Register, Slot, Special};
 
 /// What one place in a frame's registers is for.
 #[derive(Clone, Copy)]
@@ -98,7 +98,14 @@ impl Code {
     }
 
     pub fn has_atomics(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.action, Action::Atomic(_)))
+        let is_atomic = |it: &Action| matches!(it, Action::Atomic(_) | Action::Image(Request::Reduce(..)));
+        self.steps.iter().any(|step| is_atomic(&step.action))
+    }
+
+    /// Whether it has the atomic with which the warps of a wide tile of cooperative groups meet.
+    pub fn has_wide_tiles(&self) -> bool {
+        let meets = Ordering { scope: Scope::Block, acquires: true, releases: true };
+        self.steps.iter().any(|it| matches!(&it.action, Action::Atomic(it) if it.ordering == meets))
     }
 
     /// Whether it reads memory in a way that can see another block's writes.

@@ -1,5 +1,7 @@
 //! Texture fetches and surface accesses.
 
+use std::ops::Range;
+
 use warpline_ptx::Register;
 use warpline_ptx::texture::{Level, Outside, Query, Request};
 use warpline_types::FaultKind;
@@ -9,6 +11,9 @@ use super::{Machine, Outcome};
 use crate::image::Image;
 use crate::ptx::sampler::Lookup;
 
+/// The first operand of a surface's instruction that is a value to write.
+const VALUES: usize = 5;
+
 impl Machine<'_, '_> {
     pub(super) fn image(
         &mut self,
@@ -16,22 +21,11 @@ impl Machine<'_, '_> {
         inputs: &[Register],
         outputs: &[Register],
     ) -> Outcome {
-        let mut recent: Option<(u64, Image)> = None;
+        let mut recent = None;
         self.per_thread(inputs, outputs, &mut |machine, thread, operands, results| {
-            let wants_surface = !matches!(request, Request::Fetch { .. } | Request::Gather(..));
-            let is_query = matches!(request, Request::Query(_));
-            if recent.as_ref().is_none_or(|(object, _)| *object != operands[0]) {
-                recent = Image::of(operands[0]).map(|image| (operands[0], image));
-            }
-            let Some((_, image)) =
-                recent.as_ref().filter(|(_, it)| is_query || it.is_surface == wants_surface)
-            else {
-                let what = format!(
-                    "the object is not a {}",
-                    if wants_surface { "surface" } else { "texture" }
-                );
-                return Err(machine.fault(FaultKind::Assertion, thread, what));
-            };
+            let image = machine.object(request, thread, operands[0], &mut recent)?;
+            let counts = [inputs.len(), outputs.len()];
+            let place = machine.in_surface(request, thread, image, operands, counts)?;
             match *request {
                 Request::Query(query) => {
                     results[0] = answer(image, query, operands[1] as u32).into()
@@ -41,50 +35,76 @@ impl Machine<'_, '_> {
                     let texel = unsafe { fetch(image, request, operands) };
                     results[..4].copy_from_slice(&texel.map(u64::from));
                 }
-                Request::Load(size, outside) => {
-                    let location = machine.in_surface(
-                        thread,
-                        image,
-                        operands,
-                        size * outputs.len(),
-                        outside,
-                    )?;
+                Request::Load(size, _) => {
                     for (index, result) in results[..outputs.len()].iter_mut().enumerate() {
-                        *result = location
-                            .map_or(0, |it| machine.read_element(thread, it, index * size, size));
-                    }
-                }
-                Request::Store(size, outside) => {
-                    let values = &operands[5..inputs.len()];
-                    if let Some(location) =
-                        machine.in_surface(thread, image, operands, size * values.len(), outside)?
-                    {
-                        values.iter().enumerate().for_each(|(index, &it)| {
-                            machine.write_element(thread, location, index * size, size, it)
+                        *result = place.as_ref().map_or(0, |it| {
+                            machine.read_element(thread, location(it), index * size, size)
                         });
                     }
                 }
-                Request::Reduce(ref atomic, outside) => {
-                    if let Some(location) =
-                        machine.in_surface(thread, image, operands, atomic.bytes, outside)?
-                    {
-                        machine.update(thread, location, atomic, [operands[5].into(); 2]);
-                    }
+                Request::Store(..) | Request::Reduce(..) => {
+                    place.iter().for_each(|it| machine.write_surface(request, thread, it, operands));
                 }
             }
             Ok(())
         })
     }
 
-    /// Where an access goes, unless it is dropped. Its x counts bytes.
-    fn in_surface(
+    /// The texture or surface that a request needs. `recent` saves looking it up for each thread.
+    pub(super) fn object<'r>(
         &self,
+        request: &Request,
+        thread: usize,
+        object: u64,
+        recent: &'r mut Option<(u64, Image)>,
+    ) -> Outcome<&'r Image> {
+        let wants_surface = !matches!(request, Request::Fetch { .. } | Request::Gather(..));
+        let is_query = matches!(request, Request::Query(_));
+        if recent.as_ref().is_none_or(|it| it.0 != object) {
+            *recent = Image::of(object).map(|image| (object, image));
+        }
+        let fits = |image: &&Image| is_query || image.is_surface == wants_surface;
+        recent.as_ref().map(|it| &it.1).filter(fits).ok_or_else(|| {
+            let what = if wants_surface { "surface" } else { "texture" };
+            self.fault(FaultKind::Assertion, thread, format!("the object is not a {what}"))
+        })
+    }
+
+    pub(super) fn write_surface(
+        &mut self,
+        request: &Request,
+        thread: usize,
+        place: &Range<usize>,
+        operands: &[u64],
+    ) {
+        match *request {
+            Request::Store(size, _) => {
+                for (index, &value) in operands[VALUES..][..place.len() / size].iter().enumerate() {
+                    self.write_element(thread, location(place), index * size, size, value);
+                }
+            }
+            Request::Reduce(ref atomic, _) => {
+                self.update(thread, location(place), atomic, [operands[VALUES].into(); 2]);
+            }
+            _ => {}
+        }
+    }
+
+    /// The bytes of a surface that a request reaches, unless it is dropped. Its x counts bytes.
+    pub(super) fn in_surface(
+        &self,
+        request: &Request,
         thread: usize,
         image: &Image,
         operands: &[u64],
-        bytes: usize,
-        outside: Outside,
-    ) -> Outcome<Option<Location>> {
+        [inputs, outputs]: [usize; 2],
+    ) -> Outcome<Option<Range<usize>>> {
+        let (bytes, outside) = match *request {
+            Request::Load(size, outside) => (size * outputs, outside),
+            Request::Store(size, outside) => (size * (inputs - VALUES), outside),
+            Request::Reduce(ref atomic, outside) => (atomic.bytes, outside),
+            _ => return Ok(None),
+        };
         let [layer, x, y, z] = [1, 2, 3, 4].map(|index| i64::from(operands[index] as i32));
         let row = image.size[0] as usize * image.texel_bytes();
         if x % bytes as i64 != 0 {
@@ -109,9 +129,13 @@ impl Machine<'_, '_> {
                 thread,
                 "the access is wider than the surface's rows allow",
             )),
-            _ => Ok(Some(Location::Host(address as *mut u8, true))),
+            _ => Ok(Some(address..address + bytes)),
         }
     }
+}
+
+fn location(place: &Range<usize>) -> Location {
+    Location::Host(place.start as *mut u8, true)
 }
 
 fn answer(image: &Image, query: Query, level: u32) -> u32 {

@@ -96,7 +96,7 @@ KERNEL(implicit_conversions) {
 
 KERNEL(atomics) {
     int t = ID;
-    atomicAdd(y, t), atomicSub(y + 1, 2), atomicMin(y + 2, 5 - t), atomicMax_block(y + 3, t);
+    atomicAdd(y, t), atomicSub(y + 1, 2), atomicMin(y + 2, 5 - t), atomicMax_system(y + 3, t);
     atomicOr(y + 4, 1 << t % 8), atomicXor(y + 5, t == 9 ? 6 : 0), atomicAnd(y + 6, t);
     atomicInc((unsigned*)y + 7, 9), atomicDec((unsigned*)y + 8, 9);
     atomicAdd((float*)y + 9, 0.5f), atomicAdd((unsigned long long*)(y + 10), 1ull << 31);
@@ -113,6 +113,7 @@ KERNEL(spin_on_a_flag) {
     if (threadIdx.x == 63) value = 7, __threadfence_block(), atomicAdd(&flag, 1);
     if (threadIdx.x == 0) {
         while (atomicAdd(&flag, 0) == 0) {}
+        __threadfence_block();
         y[blockIdx.x] = value;
     }
     __syncthreads();
@@ -146,6 +147,7 @@ KERNEL(ordered_by_warp_operations) {
     __syncwarp(3u << (t & 30));
     __syncwarp(5u << (t & 29));
     int seen = __shfl_xor_sync(~0u, tile[t ^ 3], 0);
+    __syncwarp();
     tile[t] = seen;
     y[ID] = seen;
 }

@@ -7,6 +7,7 @@
 
 mod events;
 mod frames;
+mod images;
 mod memory;
 mod patterns;
 mod progress;
@@ -47,6 +48,8 @@ pub struct Watch<'l> {
     steps: u32,
     refusals: u64,
     is_hasty: bool,
+    /// Whether votes and shuffles order memory, as NVIDIA's code for tiles of several warps expects.
+    trusts_exchanges: bool,
     /// Whether it has come to a write that could not be taken back.
     must_be_alone: bool,
 }
@@ -87,6 +90,7 @@ impl<'l> Watch<'l> {
             steps: 0,
             refusals: 0,
             is_hasty: promises.is_hasty,
+            trusts_exchanges: launch.function.codes.iter().flatten().any(|it| it.has_wide_tiles()),
             must_be_alone: false,
         }
     }
@@ -296,6 +300,7 @@ impl Checked<'_, '_, '_> {
                 self.leave();
                 return Ok(false);
             }
+            Action::Image(request) => self.image(request, inputs, outputs)?,
             Action::Barrier(kind) => return self.barrier(*kind, inputs, outputs),
             _ => {
                 match action {
@@ -309,8 +314,6 @@ impl Checked<'_, '_, '_> {
                 }
                 let (usage, count) = match action {
                     Action::Switch(_) => (Use::Branch, 1),
-                    // Later inputs may be unused, or are values that no tag can follow.
-                    Action::Image(_) => (Use::Address, 2),
                     _ => (Use::Address, inputs.len()),
                 };
                 inputs.iter().take(count).for_each(|&input| self.demand(input, u64::MAX, usage));

@@ -42,7 +42,8 @@ impl<'l> Checked<'_, '_, 'l> {
                 if index == 0 && (is_shuffle || !is_pointer(tag.id)) { tag } else { Tag::CLEAN },
             );
         }
-        for (warp, _) in mask.warps().filter(|_| exchange == Exchange::Synchronise) {
+        let meets = exchange == Exchange::Synchronise || self.watch.trusts_exchanges;
+        for (warp, _) in mask.warps().filter(|_| meets) {
             self.watch.inspector.meet_in_warp(self.team, self.machine.block.rank, warp, u32::MAX);
         }
         let events = self.machine.events.take();
@@ -94,18 +95,14 @@ impl<'l> Checked<'_, '_, 'l> {
                         .map_or(Tag::CLEAN, |it| tags[it][0])
                 }
             };
-            let tag = match meeting.exchanges[lane] {
-                Exchange::Synchronise => {
-                    if lane == members.trailing_zeros() as usize {
-                        self.watch.inspector.meet_in_warp(
-                            self.team,
-                            machine.block.rank,
-                            warp,
-                            named | members,
-                        );
-                    }
-                    continue;
-                }
+            let exchange = meeting.exchanges[lane];
+            let meets = exchange == Exchange::Synchronise || self.watch.trusts_exchanges;
+            if meets && lane == members.trailing_zeros() as usize {
+                let rank = machine.block.rank;
+                self.watch.inspector.meet_in_warp(self.team, rank, warp, named | members);
+            }
+            let tag = match exchange {
+                Exchange::Synchronise => continue,
                 Exchange::Shuffle(_) if tags[lane][1].undefined & 31 != 0 => {
                     Tag { undefined: ones(4), id: tags[lane][1].id | COMPUTED }
                 }
