@@ -4,6 +4,7 @@
 mod common;
 
 mod arguments;
+mod checking;
 mod files;
 mod inspect;
 mod machine;

@@ -165,7 +165,8 @@ impl Comparison<'_> {
             for old in plane.list(cell).filter(|old| self.rivals >> old.manner().0 & 1 == 1) {
                 let Some(pair) = self.unordered(threads, old) else { continue };
                 let is_presumed = self.block.presumes(old, pair[1]);
-                let race = Race { address, new, old: *old, threads: pair, is_presumed };
+                let seen_at = seen_at(page, cell, [&new, old], pair[0]);
+                let race = Race { address, new, old: *old, threads: pair, is_presumed, seen_at };
                 let stores = |record: &Record| {
                     matches!(record.manner().kind(), Kind::Write | Kind::VolatileWrite)
                         && record.time != Record::PENDING
@@ -197,4 +198,16 @@ impl Comparison<'_> {
             .then(|| self.block.unordered(threads, &near));
         in_warp.flatten().or_else(|| self.block.unordered(threads, old))
     }
+}
+
+/// Of two `volatile` writes, the site at which a thread of the later one has read since the earlier one.
+fn seen_at(page: &Page, cell: usize, [new, old]: [&Record; 2], thread: usize) -> Option<u32> {
+    let is_of = |record: &Record, kind| record.manner().kind() == kind;
+    if !is_of(new, Kind::VolatileWrite) || !is_of(old, Kind::VolatileWrite) {
+        return None;
+    }
+    let reads = Some(&page.planes[Plane::READS]).filter(|it| it.manners != 0)?;
+    let is_own = |it: &&Record| it.block == new.block && it.threads.contains(Threads::one(thread));
+    let mut own = reads.list(cell).filter(is_own);
+    own.find(|it| is_of(it, Kind::VolatileRead) && it.time >= old.time).map(Record::site)
 }

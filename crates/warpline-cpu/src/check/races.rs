@@ -21,6 +21,8 @@ pub(super) struct Race {
     pub threads: [usize; 2],
     /// Whether they would be in order if a barrier of the later one's block were also a fence.
     pub is_presumed: bool,
+    /// The site at which the later one's thread has read the earlier one's `volatile` value.
+    pub seen_at: Option<u32>,
 }
 
 /// Why two accesses should not be left as they are.
@@ -62,7 +64,7 @@ impl Race {
             Kind::VolatileRead => Some(Doubt::Polls(site)),
             _ => (one.reads() && other == Kind::VolatileWrite).then_some(Doubt::Polls(site)),
         };
-        kinds.into_iter().find_map(doubt).unwrap_or(Doubt::None)
+        kinds.into_iter().find_map(doubt).or(self.seen_at.map(Doubt::Polls)).unwrap_or(Doubt::None)
     }
 }
 

@@ -10,6 +10,7 @@ use crate::mbarrier::Step;
 use crate::tensor_map::{self, ELEMENTS, Field, MAX_RANK};
 use crate::text::body::Operand;
 use crate::types::{Space, Type};
+use crate::warp::Exchange;
 
 impl<'m> Decoder<'_, 'm> {
     pub(super) fn copy(&mut self, operands: &[Operand<'m>]) -> Result<()> {
@@ -144,6 +145,8 @@ impl<'m> Decoder<'_, 'm> {
             let [to, from, _] = exactly(operands)?;
             let (to, from) =
                 (self.whole_address(to, Space::Global)?, self.whole_address(from, Space::Shared)?);
+            let warp = self.constant(false, u32::MAX.into());
+            self.emit(Action::Exchange(Exchange::Synchronise), &[warp], &[]);
             for offset in (0..tensor_map::BYTES as i64).step_by(16) {
                 let access = |space| Access {
                     is_strong: true,

@@ -58,6 +58,36 @@ pub fn cpu_with(engine: warpline::CpuEngine) -> Device {
     Device::open(DeviceId::Cpu).and_then(|it| it.with_checks(false)?.with_engine(engine)).unwrap()
 }
 
+/// The C++ engine without checks, unless it cannot run kernels here. This then says why.
+pub fn cxx_engine() -> Option<Device> {
+    let device = cpu_with(warpline::CpuEngine::Cxx);
+    let is_supported = cfg!(all(target_os = "linux", target_pointer_width = "64"));
+    let has_compiler = || {
+        std::env::var_os("CXX").is_some() || Command::new("c++").arg("--version").output().is_ok()
+    };
+    match device.compile(warpline::Source::cuda("")) {
+        Err(why) if !is_supported || (why.kind() == ErrorKind::Unavailable && !has_compiler()) => {
+            let required = std::env::var("WARPLINE_REQUIRE").unwrap_or_default();
+            assert!(!required.contains("cpu"), "WARPLINE_REQUIRE asks for the CPU: {why}");
+            skip(why);
+            None
+        }
+        _ => Some(device),
+    }
+}
+
+/// Runs some tests of this program again, with clang++ as the C++ engine's compiler.
+pub fn again_with_clang(filters: &[&str]) {
+    let clang = std::env::var_os("WARPLINE_TEST_CLANG").unwrap_or("clang++".into());
+    if Command::new(&clang).arg("--version").output().is_err() {
+        return skip("needs clang++");
+    }
+    let mut tests = Command::new(std::env::current_exe().unwrap());
+    let output = tests.args(filters).env("CXX", clang).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && !printed.contains("running 0 tests"), "{printed}");
+}
+
 pub fn is_cuda(device: &Device) -> bool {
     matches!(device.id(), DeviceId::Cuda(_))
 }

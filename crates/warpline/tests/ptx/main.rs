@@ -22,13 +22,14 @@ fn cpu() -> Device {
     common::cpu_with(CpuEngine::Ptx)
 }
 
-/// Runs `test` on the engine, and on each GPU that has all of `sm_90a`.
+/// Runs `test` on each GPU that has all of `sm_90a`, on the engine, and there with checks.
 fn everywhere(test: impl Fn(&Device) -> Result<()>) {
     let _alive = common::watchdog(Duration::from_secs(600));
     let is_hopper =
         |it: &&Device| common::is_cuda(it) && it.summary().version == Version::new(9, 0);
-    for device in common::devices().iter().filter(is_hopper).chain([&cpu()]) {
-        println!("on {device}");
+    let checked = cpu().with_checks(true).unwrap();
+    for device in common::devices().iter().filter(is_hopper).chain([&cpu(), &checked]) {
+        println!("on {device}, checked: {}", device.is_checked());
         test(device).unwrap_or_else(|error| panic!("on {device}: {error}"));
     }
 }

@@ -4,7 +4,9 @@ mod order;
 mod slots;
 
 use warpline_ptx::texture::Request;
-use warpline_ptx::{Ordering, Scope, Action, Callee, Function, Instruction, Origin, Register, Slot, Special};
+use warpline_ptx::{
+    Action, Callee, Function, Instruction, Ordering, Origin, Register, Scope, Slot, Special,
+};
 
 /// What one place in a frame's registers is for.
 #[derive(Clone, Copy)]
@@ -98,7 +100,8 @@ impl Code {
     }
 
     pub fn has_atomics(&self) -> bool {
-        let is_atomic = |it: &Action| matches!(it, Action::Atomic(_) | Action::Image(Request::Reduce(..)));
+        let is_atomic =
+            |it: &Action| matches!(it, Action::Atomic(_) | Action::Image(Request::Reduce(..)));
         self.steps.iter().any(|step| is_atomic(&step.action))
     }
 

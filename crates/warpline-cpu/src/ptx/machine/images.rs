@@ -43,7 +43,9 @@ impl Machine<'_, '_> {
                     }
                 }
                 Request::Store(..) | Request::Reduce(..) => {
-                    place.iter().for_each(|it| machine.write_surface(request, thread, it, operands));
+                    place
+                        .iter()
+                        .for_each(|it| machine.write_surface(request, thread, it, operands));
                 }
             }
             Ok(())

@@ -162,7 +162,9 @@ impl Checked<'_, '_, '_> {
                     EXCUSED
                 }
                 _ if tags.iter().any(|tag| tag.undefined != 0) => {
-                    probe(&*operation.scalar, values, tags, output_width)
+                    let tag = probe(&*operation.scalar, values, tags, output_width);
+                    let is_computed = tag.undefined != 0 && is_arithmetic(algebra, values[1]);
+                    Tag { id: tag.id | if is_computed { COMPUTED } else { 0 }, ..tag }
                 }
                 (_, Caveat::MayWrap) if wraps(values[0] as u32, values[1] as u32) => {
                     Tag::defined(WRAPPED | site)
@@ -313,6 +315,15 @@ impl Checked<'_, '_, '_> {
         machine.registers.compute(operation, operands, &machine.active, &machine.launch.geometry);
         machine.step += 1;
         Ok(true)
+    }
+}
+
+/// Whether an operation is no copy even where it only moves bits, as adding 0 or doubling does.
+fn is_arithmetic(algebra: Algebra, second: u64) -> bool {
+    match algebra {
+        Algebra::ShiftLeft => !second.is_multiple_of(8),
+        Algebra::Add | Algebra::Subtract | Algebra::Multiply | Algebra::MultiplyWide(_) => true,
+        _ => false,
     }
 }
 

@@ -3,7 +3,7 @@
 use warpline::FaultKind::{self, *};
 use warpline::{Device, Error, ErrorKind, FaultSite, Grid, Module, Result, Source, arg};
 
-use crate::{common, in_both_modes, on_cpu};
+use crate::{common, is_ptx, on_each_engine};
 
 const FAULTS: &str = include_str!("kernels/faults.cu");
 const N: usize = 128;
@@ -74,17 +74,27 @@ fn each_fault_names_its_line_thread_argument_and_index() {
         ("division_by_zero", DivisionByZero, 100, None, None, None),
         ("failed_assert", Assertion, 77, None, None, None),
     ];
-    on_cpu(|device| {
+    // This engine runs threads in step, and reports a value where it is used.
+    let on_ptx: [Case; 3] = [
+        ("unwritten_shared", Uninitialized, 64 + 54, Some(64 + 54), None, None),
+        ("overwritten_too_early", Race, 0, Some(63), None, Some(0)),
+        ("lanes_in_lockstep", Race, 0, Some(1), None, Some(0)),
+    ];
+    on_each_engine(|device| {
         let module = compile(&device.with_checks(true)?)?;
         assert_eq!(module.signatures().len(), cases.len());
         let mut wrong = Vec::new();
-        for (name, kind, thread, other, argument, index) in cases {
+        for case in cases {
+            let own = on_ptx.into_iter().find(|it| it.0 == case.0 && is_ptx(device));
+            let (name, kind, thread, other, argument, index) = own.unwrap_or(case);
             let error = failure(&module, name)?;
             let fault = error.kernel_fault().unwrap();
-            let other = other.map(|thread| site(&format!("{name}, other"), thread));
+            let mut comments = [name.to_owned(), format!("{name}, other")];
+            comments.rotate_left(usize::from(own.is_some() && name == "lanes_in_lockstep"));
+            let other = other.map(|thread| site(&comments[1], thread));
             let sites = (parts(&fault.site), fault.other.as_ref().map(parts));
             let found = (&*fault.kernel, fault.kind, sites, fault.argument, fault.index);
-            if found != (name, kind, (site(name, thread), other), argument, index) {
+            if found != (name, kind, (site(&comments[0], thread), other), argument, index) {
                 wrong.push(error);
             }
         }
@@ -95,7 +105,7 @@ fn each_fault_names_its_line_thread_argument_and_index() {
 
 #[test]
 fn a_report_reads_as_a_sentence() {
-    on_cpu(|device| {
+    on_each_engine(|device| {
         let module = compile(&device.with_checks(true)?)?;
         let line = |comment| site(comment, 0).0.unwrap().1;
         let expected = format!(
@@ -116,7 +126,7 @@ fn a_report_reads_as_a_sentence() {
 
 #[test]
 fn a_failed_assert_and_a_deadlock_are_errors_without_checks_too() {
-    in_both_modes(|device| {
+    let test = |device: &Device| {
         let module = compile(device)?;
         let error = failure(&module, "failed_assert")?;
         assert_eq!(parts(&error.kernel_fault().unwrap().site), site("failed_assert", 77));
@@ -124,7 +134,8 @@ fn a_failed_assert_and_a_deadlock_are_errors_without_checks_too() {
         let error = failure(&module, "shuffle_in_a_branch")?;
         assert_eq!(error.kernel_fault().unwrap().kind, Divergence);
         Ok(())
-    });
+    };
+    on_each_engine(|device| test(device).and_then(|()| test(&device.with_checks(true)?)));
 }
 
 #[test]
@@ -132,7 +143,7 @@ fn pointers_in_memory_stay_valid_and_are_checked_against_declared_memory() {
     let source = "
         __global__ void keep(int** table, int* data) { table[0] = data + 1; }
         __global__ void follow(int* const* table, int at) { table[0][at] = 9; }";
-    on_cpu(|device| {
+    on_each_engine(|device| {
         let module = device.with_checks(true)?.compile(Source::cuda(source))?;
         let (keep, follow) = (module.kernel("keep")?, module.kernel("follow")?);
         let (stream, grid) = (device.new_stream()?, Grid::blocks(1, 1));
@@ -150,13 +161,9 @@ fn pointers_in_memory_stay_valid_and_are_checked_against_declared_memory() {
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+#[cfg(target_os = "linux")]
 fn checking_takes_memory_for_the_bytes_touched_and_not_for_the_view() {
-    let peak_kibibytes = || -> usize {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse().unwrap()
-    };
+    let peak_kibibytes = || common::process_status("VmHWM");
     let test = |device: &Device| {
         let source = Source::cuda("__global__ void k(int* y) { y[threadIdx.x << 20] += 1; }");
         let kernel = device.with_checks(true)?.compile(source)?.kernel("k")?;
@@ -172,7 +179,7 @@ fn checking_takes_memory_for_the_bytes_touched_and_not_for_the_view() {
         Ok(())
     };
     if common::is_child() {
-        on_cpu(test);
+        on_each_engine(test);
     } else {
         common::assert_child_passes(&mut common::child(&test));
     }

@@ -70,7 +70,7 @@ KERNEL(unwritten_shared) {
     __shared__ int tile[64];
     if (blockIdx.x == 0 || threadIdx.x != 9) tile[threadIdx.x] = 1;
     __syncthreads();
-    y[ID] = tile[63 - threadIdx.x];  // unwritten_shared
+    y[ID] = 2 * tile[63 - threadIdx.x];  // unwritten_shared, other // unwritten_shared
 }
 KERNEL(missing_barrier) {
     __shared__ int tile[64];
