@@ -267,8 +267,12 @@ impl<'l> Worker<'l> {
                 break;
             }
             // In checked mode no other worker can end the wait.
-            let idle = if self.watch.is_some() { 8 * IDLE_ROUND } else { IDLE_ROUND };
-            waited += if has_written { 1 } else { idle };
+            waited += match (self.watch.is_some(), has_written) {
+                (false, true) => 1,
+                (true, true) if !launch.function.polls => 1,
+                (false, false) | (true, true) => IDLE_ROUND,
+                (true, false) => 8 * IDLE_ROUND,
+            };
             if waited >= PATIENCE {
                 let room = capacity.saturating_sub(launch.resident.load(Relaxed) + 1);
                 self.start(before.min(room))?;
