@@ -163,7 +163,10 @@ impl Comparison<'_> {
                 }
             }
             for old in plane.list(cell).filter(|old| self.rivals >> old.manner().0 & 1 == 1) {
-                let Some(pair) = self.unordered(threads, old) else { continue };
+                let pair = self.unordered(threads, old);
+                let Some(pair) = pair.filter(|&it| !self.has_observed(page, cell, old, it)) else {
+                    continue;
+                };
                 let is_presumed = self.block.presumes(old, pair[1]);
                 let seen_at = seen_at(page, cell, [&new, old], pair[0]);
                 let race = Race { address, new, old: *old, threads: pair, is_presumed, seen_at };
@@ -180,6 +183,24 @@ impl Comparison<'_> {
             }
         }
         follows_all
+    }
+
+    /// Whether the earlier access set a flag or a counter, and the later one follows a read of that.
+    /// The last block of a grid may so reset the counter that has told it that it is the last.
+    fn has_observed(&self, page: &Page, cell: usize, old: &Record, pair: [usize; 2]) -> bool {
+        let observes = |it: &Record| {
+            let kind = it.manner().kind();
+            !kind.is_plain()
+                && kind.reads()
+                && it.time >= old.time
+                && self.block.follows_any(pair[0], it)
+        };
+        let kind = old.manner().kind();
+        !kind.is_plain()
+            && kind.writes()
+            && self.access.kind.is_plain()
+            && self.block.has_heard_of(old, pair)
+            && page.planes.iter().filter(|it| it.manners != 0).any(|it| it.list(cell).any(observes))
     }
 
     fn unordered(&self, threads: Threads, old: &Record) -> Option<[usize; 2]> {

@@ -192,6 +192,16 @@ impl Block {
             .any(|seen| seen.lanes_after(path, thread / 32, old.time) >> (thread % 32) & 1 == 1)
     }
 
+    /// Whether a thread has met a release by one of a record's, whether or not it has acquired that.
+    pub fn has_heard_of(&self, old: &Record, [own, other]: [usize; 2]) -> bool {
+        let path = Path { block: old.block, ..self.path };
+        let seen =
+            self.seen.iter().chain(self.threads.get(own).into_iter().flat_map(|it| &it.seen));
+        let mut clocks = seen.chain([&self.known, self.known_by(own)]);
+        old.block != Record::MANY
+            && clocks.any(|it| it.lanes_after(path, other / 32, 0) >> (other % 32) & 1 == 1)
+    }
+
     /// Notes that threads which may hold a lock use data.
     pub fn use_data(&mut self, threads: Threads) {
         for thread in threads.all() {

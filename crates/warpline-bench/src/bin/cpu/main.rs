@@ -3,6 +3,7 @@
 //! `cpu [speed] [cores] [compile] [checked]` runs those parts, or all of them. A part whose peer
 //! is missing says so.
 
+mod checked;
 mod workloads;
 
 use std::process::Command;
@@ -24,6 +25,12 @@ fn main() -> Result<()> {
         println!("{}", time_nbody(&cpu.with_engine(name.parse()?)?)?);
         return Ok(());
     }
+    if let [child, engine, n] = &asked[..]
+        && child == checked::CHILD
+    {
+        println!("{}", checked::grown_bytes(&cpu.with_engine(engine.parse()?)?, n.parse()?)?);
+        return Ok(());
+    }
     println!("{cpu}, {} cores", cpu.summary().compute_units);
     let is_asked = |name: &str| asked.is_empty() || asked.iter().any(|part| part == name);
     for engine in [CpuEngine::Ptx, CpuEngine::Cxx] {
@@ -34,10 +41,11 @@ fn main() -> Result<()> {
             continue;
         }
         type Part = fn(&Device, CpuEngine) -> Result<()>;
-        let parts: [(&str, Part); 3] = [("speed", speed), ("cores", cores), ("compile", compile)];
+        let parts: [(&str, Part); 4] =
+            [("speed", speed), ("cores", cores), ("compile", compile), ("checked", checked::run)];
         parts.iter().filter(|it| is_asked(it.0)).try_for_each(|(_, part)| part(&cpu, engine))?;
     }
-    if is_asked("checked") { checked(&cpu) } else { Ok(()) }
+    Ok(())
 }
 
 /// The OpenCL device whose name starts with one of `prefixes`.
@@ -71,19 +79,6 @@ fn speed(cpu: &Device, engine: CpuEngine) -> Result<()> {
     println!("  without barriers: {ratio:.2} (target: at most {without:.2})");
     let ratio = compare([cpu, &pocl], &WITH_BARRIERS, false)?;
     println!("  with barriers: {ratio:.2} (target: at most {with:.2})");
-    Ok(())
-}
-
-fn checked(cpu: &Device) -> Result<()> {
-    let finds_races = std::env::var_os("OCLGRIND_DATA_RACES").is_some_and(|value| value == "1");
-    let Some(oclgrind) = peer(&["Oclgrind"])?.filter(|_| finds_races) else {
-        println!("checked: skipped. It needs Oclgrind's ICD, and OCLGRIND_DATA_RACES=1");
-        return Ok(());
-    };
-    println!("checked: warpline, {oclgrind}, and the ratio of their times");
-    let all = [&WITHOUT_BARRIERS[..], &WITH_BARRIERS].concat();
-    let ratio = compare([&cpu.with_checks(true)?, &oclgrind], &all, true)?;
-    println!("  {:.0} times as fast (target: at least 10)", 1.0 / ratio);
     Ok(())
 }
 

@@ -36,9 +36,14 @@ impl Run {
         Ok(Self { stream, kernel, grid, x, y, n: n as i32 })
     }
 
+    /// Waits until its buffers are ready.
+    pub fn wait(&self) -> Result<()> {
+        Ok(self.stream.synchronize()?)
+    }
+
     /// The seconds from one launch to its end.
     pub fn time(&mut self) -> Result<f64> {
-        self.stream.synchronize()?;
+        self.wait()?;
         let arguments = (&self.x, &mut self.y, self.n);
         seconds(|| {
             // SAFETY: `new` sized the buffers and the grid for this kernel, which has no race.

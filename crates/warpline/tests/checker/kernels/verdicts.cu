@@ -78,6 +78,26 @@ KERNEL(last_block_without_acquire) {
     __syncthreads();
     if (is_last && T < 4) m[8 + T] = m[1 + T];  // here
 }
+// clean 40 32
+KERNEL(last_block_resets_its_counter) {
+    __shared__ bool is_last;
+    if (T == 0) { m[1 + B] = 1; __threadfence(); is_last = atomicAdd(m, 1) == 39; __threadfence(); }
+    __syncthreads();
+    if (is_last && T == 5) m[0] = 0, m[99] = m[1];
+}
+// race 2 1
+KERNEL(atomic_after_the_flag) {
+    if (B == 0) { __threadfence(); atomicExch(m, 1); atomicAdd(m + 1, 1); return; }
+    while (atomicAdd(m, 0) == 0) {}
+    __threadfence();
+    m[2] = m[1];  // here
+}
+// race 2 1
+KERNEL(counter_read_by_every_block) {
+    __threadfence();
+    atomicAdd(m, 1);
+    m[1 + B] = m[0];  // here
+}
 // clean 1 64
 KERNEL(atomics_of_one_block) { atomicAdd_block(m, 1); }
 // warning race 2 32
