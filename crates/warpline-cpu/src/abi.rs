@@ -146,6 +146,9 @@ pub(super) struct Block {
     pub request: unsafe extern "C" fn(*mut Block, Request, u32, u64, u64, usize) -> *mut Fiber,
     /// Takes an address, a size and the caller's address. Tells whether the access may happen.
     pub access: unsafe extern "C" fn(*mut Block, Access, usize, usize, usize) -> bool,
+    /// Plain accesses to the worker's own variables, such as `threadIdx`, that need no second call. Each
+    /// is an address with its size in the top byte, at the index of its word.
+    pub own: [u64; 256],
 }
 
 #[repr(C)]

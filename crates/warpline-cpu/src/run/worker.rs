@@ -97,6 +97,7 @@ unsafe fn try_work<'l>(
             stacks_bytes: stack_range.len(),
             request,
             access,
+            own: [0; 256],
         },
         launch,
         fibers: stacks.prepare(size, kernel.start as usize),
@@ -406,5 +407,8 @@ unsafe extern "C" fn access(
     // SAFETY: the fiber is waiting for this.
     let fiber = unsafe { &*worker.block.current };
     let outcome = watch.access(team, actor, fiber, kind, address..address.saturating_add(bytes));
+    if matches!(outcome, Ok(true)) && bytes <= 16 {
+        worker.block.own[address / 4 % 256] = address as u64 | (bytes as u64) << 56;
+    }
     outcome.map_err(|fault| worker.launch.fail(Ok(fault))).is_ok()
 }

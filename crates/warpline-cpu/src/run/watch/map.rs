@@ -27,6 +27,16 @@ struct Part<'f> {
     worker: usize,
 }
 
+/// What the checker has to know of an access that may happen.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Admission {
+    Watched(Reach),
+    /// Nothing.
+    Free,
+    /// Nothing, now or later: the memory is a worker's own.
+    Own,
+}
+
 pub struct Map<'f> {
     function: &'f Function,
     parts: Vec<Part<'f>>,
@@ -148,15 +158,15 @@ impl<'f> Map<'f> {
         self.parts.retain(|part| part.worker != storage);
     }
 
-    /// Fails for an access that may not happen, and else tells what the checker has to know of it.
-    #[inline]
+    /// Fails for an access that may not happen.
+    #[inline(always)]
     pub fn admit(
         &mut self,
         actor: Actor,
         kind: Kind,
         address: usize,
         bytes: usize,
-    ) -> Result<Option<(Reach, Owner<'f>)>, Fault> {
+    ) -> Result<Admission, Fault> {
         let allows =
             |part: &Part<'_>| part.holds(address, bytes) && (part.writable || !kind.writes());
         let recent = &mut self.recent[actor.site as usize / 4 % 256];
@@ -170,7 +180,11 @@ impl<'f> Map<'f> {
         if let Some(stand_in) = part.stand_in {
             self.stand_ins[stand_in].touch(address, bytes);
         }
-        Ok(part.reach.map(|reach| (reach, part.owner)))
+        Ok(match part.reach {
+            Some(reach) => Admission::Watched(reach),
+            None if part.worker != 0 => Admission::Own,
+            None => Admission::Free,
+        })
     }
 
     /// The part that an address was most likely meant for.
@@ -192,11 +206,11 @@ impl<'f> Map<'f> {
         verb: &str,
         address: usize,
         bytes: usize,
-    ) -> Result<Option<(Reach, Owner<'f>)>, Fault> {
+    ) -> Result<Admission, Fault> {
         let access = || Fault::access(verb, bytes);
         if let Some(block) = heap::find(address) {
             return match (block.is_freed, address.saturating_add(bytes) <= block.range.end) {
-                (false, true) => Ok(Some((Reach::Grid, Owner::Heap))),
+                (false, true) => Ok(Admission::Watched(Reach::Grid)),
                 (true, _) => Err(Fault::freed(actor, &access(), heap_place(block), address)),
                 _ => Err(Fault::out_of_bounds(actor, &access(), Some(heap_place(block)), address)),
             };
@@ -212,7 +226,7 @@ impl<'f> Map<'f> {
             true => {
                 Err(Fault::out_of_bounds(actor, &access(), part.and_then(Part::place), address))
             }
-            false => Ok(None),
+            false => Ok(Admission::Free),
         }
     }
 

@@ -15,7 +15,7 @@ use warpline_ptx::{Channel, Ordering, Scope};
 use warpline_types::{FaultKind, Result};
 
 pub(super) use self::lines::line_of;
-use self::map::Map;
+use self::map::{Admission, Map};
 use self::turns::Progress;
 use crate::abi::{self, Fiber};
 use crate::check::{
@@ -70,7 +70,8 @@ impl<'f> Watch<'f> {
         unsafe { self.inspector.settle(team, &|address| self.map.place(address)) }
     }
 
-    #[inline]
+    /// Tells whether it is to a variable of the worker's own, which only has to be within bounds.
+    #[inline(always)]
     pub fn access(
         &mut self,
         team: &mut Team,
@@ -78,7 +79,7 @@ impl<'f> Watch<'f> {
         fiber: &Fiber,
         kind: abi::Access,
         range: Range<usize>,
-    ) -> Result<(), Fault> {
+    ) -> Result<bool, Fault> {
         let (address, bytes, thread) = (range.start, range.len(), actor.thread);
         // A copy of a struct announces its write before its read.
         if kind != abi::Access::Read {
@@ -91,12 +92,15 @@ impl<'f> Watch<'f> {
             releases: fiber.ordering & Fiber::RELEASES != 0,
         };
         let kind = match kind {
-            abi::Access::Fence => return Ok(self.inspector.fence(team, 0, thread, ordering)),
-            abi::Access::Commit => return Ok(team.commit(0, thread, Channel::Copies)),
-            abi::Access::Await => {
-                return Ok(self.inspector.wait(team, 0, thread, Channel::Copies, address));
+            abi::Access::Fence | abi::Access::Commit | abi::Access::Await => {
+                match kind {
+                    abi::Access::Fence => self.inspector.fence(team, 0, thread, ordering),
+                    abi::Access::Commit => team.commit(0, thread, Channel::Copies),
+                    _ => self.inspector.wait(team, 0, thread, Channel::Copies, address),
+                }
+                return Ok(false);
             }
-            _ if bytes == 0 => return Ok(()),
+            _ if bytes == 0 => return Ok(false),
             abi::Access::Read => Kind::Read,
             abi::Access::Write => Kind::Write,
             abi::Access::VolatileRead => Kind::VolatileRead,
@@ -106,8 +110,9 @@ impl<'f> Watch<'f> {
             abi::Access::Exchange => Kind::Exchange,
             abi::Access::Swap => Kind::Swap,
         };
-        let Some((reach, owner)) = self.map.admit(actor, kind, address, bytes)? else {
-            return Ok(());
+        let reach = match self.map.admit(actor, kind, address, bytes)? {
+            Admission::Watched(reach) => reach,
+            admission => return Ok(admission == Admission::Own),
         };
         if kind.is_atomic() && !address.is_multiple_of(bytes) {
             return Err(Fault::misaligned(actor, self.map.place(address), address, bytes));
@@ -125,9 +130,9 @@ impl<'f> Watch<'f> {
         if unsafe {
             self.inspector.access(team, &access, &[touch], &|address| self.map.place(address))
         } {
-            self.read_unwritten(team, actor, &access, range, owner);
+            self.read_unwritten(team, actor, &access, range);
         }
-        Ok(())
+        Ok(false)
     }
 
     #[cold]
@@ -137,7 +142,6 @@ impl<'f> Watch<'f> {
         actor: Actor,
         access: &Access,
         range: Range<usize>,
-        owner: Owner<'_>,
     ) {
         let (inspector, kind) = (&mut self.inspector, access.kind);
         // A struct's padding is never written, so any written byte will do.
@@ -161,11 +165,9 @@ impl<'f> Watch<'f> {
                 what,
             );
             // Reading a buffer that is about to be overwritten is common, and this cannot see what for.
-            inspector.findings.add(
-                fault.as_warning(
-                    access.reach != Reach::Team && owner != Owner::Heap && !kind.writes(),
-                ),
-            );
+            inspector.findings.add(fault.as_warning(
+                access.reach != Reach::Team && heap::find(range.start).is_none() && !kind.writes(),
+            ));
         }
     }
 

@@ -45,6 +45,7 @@ struct Block {
     size_t stacks, stacks_bytes;
     Fiber* (*request)(Block*, Request, unsigned mask, u64 value, u64 detail, void* site);
     bool (*access)(Block*, Access, const volatile void* address, size_t bytes, void* site);
+    u64 own[256];
 };
 
 struct Assertion {

@@ -51,6 +51,11 @@ __attribute__((noinline, cold)) static void leave(Block* block) {
 static __WARPLINE_INLINE void check(Access kind, const volatile void* address, size_t bytes,
                                     void* site) {
     Block* block = __warpline_block;
+    if ((kind == Access::Read || kind == Access::Write) && bytes <= 16) {
+        size_t at = (size_t)address;
+        if (at - block->stacks < block->stacks_bytes - 16) return;
+        if (at >> 56 == 0 && block->own[at / 4 % 256] == (at | (u64)bytes << 56)) return;
+    }
     if (!block->access(block, kind, address, bytes, site)) leave(block);
 }
 
