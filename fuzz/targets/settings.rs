@@ -17,6 +17,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let text = String::from_utf8_lossy(bytes);
     let _ = (syntax::parse(OsStr::from_bytes(bytes)), syntax::extent(&text));
+    let _ = warpline::Checker::new().with_suppressions(&text);
     let lanes = text.split(',').count();
     let scalars = [
         (1, &[Bool, I8, U8, AnyInteger, F8E4M3, F8E5M2][..]),

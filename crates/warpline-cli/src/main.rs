@@ -5,7 +5,6 @@ mod devices;
 mod doctor;
 mod failure;
 mod file;
-mod findings;
 mod inspect;
 mod options;
 mod print;

@@ -5,6 +5,7 @@ mod bind;
 mod crash;
 mod draft;
 mod dtype;
+mod findings;
 pub mod number;
 mod outputs;
 mod random;
@@ -22,7 +23,6 @@ use warpline_ops::UntypedTensor;
 use self::bind::Bound;
 use self::syntax::Argument;
 use crate::failure::{Failure, Result, failed, reworded, usage};
-use crate::findings;
 use crate::options::Run;
 use crate::print::{count, note, out};
 

@@ -14,7 +14,6 @@ use super::Threads;
 pub struct Clock(Option<Arc<Node>>);
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "most nodes are of the larger kind")]
 enum Node {
     Lanes([u32; 32]),
     /// With a time that holds for all threads below.

@@ -136,11 +136,10 @@ unsafe fn check(
         stage: &'s Mutex<Stage<'_>>,
         bell: Arc<Condvar>,
     ) {
-        // SAFETY: the caller's promise.
         let spawn = |bell| {
-            new_thread()
-                .spawn_scoped(scope, move || unsafe { take_turns(scope, launch, stage, bell) })
-                .is_ok()
+            // SAFETY: the caller's promise.
+            let run = move || unsafe { take_turns(scope, launch, stage, bell) };
+            new_thread().spawn_scoped(scope, run).is_ok()
         };
         // SAFETY: the caller's promise, and the copies stand in for the views.
         unsafe { worker::work(launch, Some(Runner::new(stage, bell, &spawn)), &mut || None) };

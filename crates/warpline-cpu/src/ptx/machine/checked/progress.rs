@@ -163,7 +163,7 @@ fn whereabouts<'s>(
                 .or(Some((actor, wait.is_some())));
         }
     }
-    let describe = |((_, place, verb), count): ((bool, Option<(String, u32)>, String), usize)| {
+    let describe = |((_, place, verb), count): ((_, Option<(String, u32)>, _), usize)| {
         let place = place.map_or(String::new(), |(file, line)| format!(" at {file}:{line}"));
         format!("; {count} {} {verb}{place}", if count == 1 { "thread is" } else { "threads are" })
     };
