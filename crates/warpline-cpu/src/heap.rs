@@ -64,13 +64,12 @@ pub fn allocate(bytes: u64, alignment: u64, is_checked: bool) -> Option<Range<us
     Some(range)
 }
 
-/// Tells whether the address was that of a block in use.
-pub fn free(address: usize, is_checked: bool) -> bool {
+/// Gives the bytes of the block, unless the address was not that of one in use.
+pub fn free(address: usize, is_checked: bool) -> Option<Range<usize>> {
     let mut heap = HEAP.lock();
-    let Some(heap) = heap.as_mut() else { return false };
-    let Some(block) = heap.blocks.get_mut(&address).filter(|block| !block.is_freed) else {
-        return false;
-    };
+    let heap = heap.as_mut()?;
+    let block = heap.blocks.get_mut(&address).filter(|block| !block.is_freed)?;
+    let range = block.range.clone();
     block.is_freed = true;
     unwritten::exempt(block.range.clone());
     heap.resting_bytes += 1 << block.class;
@@ -81,7 +80,7 @@ pub fn free(address: usize, is_checked: bool) -> bool {
         heap.resting_bytes -= 1 << block.class;
         heap.vacant[block.class].push(block.range.start);
     }
-    true
+    Some(range)
 }
 
 /// For an address in the heap, the block whose room it is in or after.

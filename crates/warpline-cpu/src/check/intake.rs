@@ -1,16 +1,18 @@
 //! Takes the accesses that an engine announces, and settles its writes once they have happened.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 use warpline_ptx::{Ordering, Scope};
 use warpline_types::FaultKind;
 
-use super::access::{Access, Kind, Manner, Reach, Touch};
+use super::access::{Access, Kind, Manner, Reach, Threads, Touch};
 use super::comparison::Comparison;
 use super::order::StrongWrite;
 use super::races::{Namer, Race};
 use super::shadow::{Horizon, PAGE_BYTES, Record};
-use super::{Findings, Inspector, Team};
-use crate::fault::{Actor, Fault};
+use super::{Findings, Inspector, Team, pieces};
+use crate::fault::{Actor, Fault, Owner, Place};
 
 /// A write whose value matters, and is known only once it has happened.
 pub(super) struct Unsettled {
@@ -194,6 +196,21 @@ impl Inspector<'_> {
         has_tags
     }
 
+    /// A thread has freed a block, which races with all that a write of it would.
+    pub fn free(&mut self, team: &mut Team, rank: usize, actor: Actor, block: Range<usize>) {
+        let name = |_| Some(Place { owner: Owner::Heap, range: block.clone() });
+        let touched = pieces(block.clone()).filter(|it| self.pages.all.find(it.0).is_some());
+        for (start, offset, bytes) in Vec::from_iter(touched) {
+            let access = Access::new(Kind::Write, bytes, rank, actor.site, Reach::Grid);
+            let touch = Touch::at(start + offset, Threads::one(actor.thread));
+            // SAFETY: the heap stays mapped.
+            unsafe { self.access(team, &access, &[touch], &name) };
+            for (race, _) in self.unsettled.take().into_iter().flat_map(|it| it.races) {
+                self.findings.add_race(&race, false, &name);
+            }
+        }
+    }
+
     /// Keeps what later judgements need to know of an access.
     #[inline(always)]
     fn note(&mut self, team: &mut Team, access: &Access, touches: &[Touch], block: u32) {
@@ -237,7 +254,10 @@ impl Inspector<'_> {
         // SAFETY: the caller's promise.
         let after = |address, bytes| unsafe { bytes_at(address, bytes) };
         for (race, before) in &races {
-            self.findings.add_race(race, **before == *after(race.address, before.len()), name);
+            let keeps_value = **before == *after(race.address, before.len());
+            if !(keeps_value && self.promises.has_wide_tiles && race.is_in_warp()) {
+                self.findings.add_race(race, keeps_value, name);
+            }
         }
         if let Some((write, bytes, before, is_global)) = strong {
             let after = digest(after(write.address, bytes));

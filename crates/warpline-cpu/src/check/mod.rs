@@ -49,6 +49,9 @@ pub(crate) struct Promises {
     pub is_portable: bool,
     /// The source has no `return`, so a thread that ends before a barrier has skipped it.
     pub never_returns: bool,
+    /// The kernel has NVIDIA's code for tiles of several warps. That counts on votes and shuffles to
+    /// order memory, and lets all lanes store one value.
+    pub has_wide_tiles: bool,
 }
 
 /// Checks the teams that one worker runs.

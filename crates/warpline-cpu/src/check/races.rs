@@ -38,14 +38,16 @@ enum Cause {
 }
 
 impl Race {
+    pub fn is_in_warp(&self) -> bool {
+        self.new.block == self.old.block && self.threads[0] / 32 == self.threads[1] / 32
+    }
+
     fn cause(&self, keeps_value: bool) -> Cause {
         let [new, old] = [self.new, self.old].map(|it| it.manner().kind());
-        let is_in_warp =
-            self.new.block == self.old.block && self.threads[0] / 32 == self.threads[1] / 32;
         match () {
             () if self.old.time == Record::PENDING => Cause::Unfinished,
             () if keeps_value => Cause::SameValue,
-            () if new.is_volatile() && old.is_volatile() && is_in_warp => Cause::Lockstep,
+            () if new.is_volatile() && old.is_volatile() && self.is_in_warp() => Cause::Lockstep,
             () if new.is_atomic() && old.is_atomic() => Cause::Scopes,
             () if !new.is_plain() && !old.is_plain() => Cause::Volatile,
             () if self.is_presumed => Cause::NoAcquire,

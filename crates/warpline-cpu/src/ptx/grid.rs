@@ -142,6 +142,7 @@ impl Launch<'_> {
         let mut promises = Promises {
             has_no_atomics: all(|code| !code.has_atomics()),
             is_hasty: self.workers() > 1 && !self.shape.cooperative && all(Code::is_solitary),
+            has_wide_tiles: !all(|code| !code.has_wide_tiles()),
             is_portable: reporter.is_portable,
             never_returns: *function.never_returns.get_or_init(|| function.lacks_returns(reporter)),
         };

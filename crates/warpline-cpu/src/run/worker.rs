@@ -221,8 +221,16 @@ impl Worker<'_, '_> {
                     unsafe { (*self.block.current).value = watch.allocate(wait.value) as u64 };
                     return stays;
                 }
-                Request::Free if heap::free(wait.value as usize, true) => return stays,
-                Request::Free => return Err(Fault::bad_free(actor)),
+                Request::Free => {
+                    let range = heap::free(wait.value as usize, true);
+                    watch.inspector.free(
+                        team,
+                        0,
+                        actor,
+                        range.ok_or_else(|| Fault::bad_free(actor))?,
+                    );
+                    return stays;
+                }
                 Request::Misaligned => {
                     let address = wait.value as usize;
                     return Err(Fault::misaligned(

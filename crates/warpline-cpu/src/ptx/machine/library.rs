@@ -87,11 +87,12 @@ impl Machine<'_, '_> {
                     block.map_or(0, |block| block.start as u64)
                 }
                 Callee::Free if first == 0 => 0,
-                Callee::Free if heap::free(first as usize, self.events.is_some()) => {
-                    self.report(|| Event::Freed(first));
+                Callee::Free => {
+                    let range = heap::free(first as usize, self.events.is_some());
+                    let range = range.ok_or_else(|| Fault::bad_free(self.actor(thread)))?;
+                    self.report(|| Event::Freed(thread, range));
                     0
                 }
-                Callee::Free => return Err(Fault::bad_free(self.actor(thread))),
                 Callee::BadIndex => {
                     let what =
                         format!("index {} is out of bounds for an array of {second}", first as i64);

@@ -109,7 +109,7 @@ enum Event {
     },
     /// What `malloc` has given a thread, and the slot that has its address.
     Allocated(usize, Range<usize>, Slot),
-    Freed(u64),
+    Freed(usize, Range<usize>),
     /// One that need not stop the launch.
     Fault(Fault),
 }

@@ -50,6 +50,7 @@ impl<'f> Watch<'f> {
             is_hasty: false,
             is_portable: reporter.is_portable,
             never_returns: false,
+            has_wide_tiles: false,
         };
         Ok(Self {
             inspector: Inspector::new(pages, shape, promises),

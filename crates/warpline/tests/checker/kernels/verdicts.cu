@@ -3,6 +3,7 @@
 #include <cooperative_groups.h>
 #include <cuda/atomic>
 #ifdef PTX_ENGINE
+#include <cooperative_groups/reduce.h>
 #include <cub/block/block_reduce.cuh>
 #include <cuda/barrier>
 #include <cuda_pipeline.h>
@@ -134,6 +135,14 @@ KERNEL(double_free) {
     free(block);
     free(block);  // here
 }
+// race 1 2
+KERNEL(free_while_another_uses_it) {
+    __shared__ int* block;
+    if (T == 0) block = (int*)malloc(8);
+    __syncthreads();
+    if (T == 0) *(volatile int*)block = 1;
+    if (T == 1) free(block);  // here
+}
 // deadlock 2 1
 KERNEL(locks_in_two_orders) {
     atomicExch(m + B, 1);
@@ -264,6 +273,11 @@ KERNEL(storage_of_cub_used_again) {
     int first = cub::BlockReduce<int, 128>(storage).Sum(T);
     int second = cub::BlockReduce<int, 128>(storage).Sum(2 * T);  // here
     if (T == 0) m[0] = first + second;
+}
+// clean 2 128 ptx
+KERNEL(tile_of_two_warps) {
+    auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+    m[128 * B + T] = cg::reduce(tile, int(T), cg::plus<int>()) + tile.all(T);
 }
 // bad-call 1 1 ptx
 KERNEL(call_with_other_parameters) {

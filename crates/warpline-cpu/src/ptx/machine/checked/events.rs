@@ -76,7 +76,10 @@ impl Checked<'_, '_, '_> {
                     self.words(&slot)
                         .for_each(|word| self.tags.local[word].put(thread, tag, warps));
                 }
-                Event::Freed(address) => self.watch.regions.free(address),
+                Event::Freed(thread, range) => {
+                    self.watch.regions.free(range.start as u64);
+                    self.watch.inspector.free(self.team, rank, self.machine.actor(thread), range);
+                }
                 Event::Fault(fault) => self.add(fault),
             }
         }

@@ -48,7 +48,7 @@ pub struct Watch<'l> {
     steps: u32,
     refusals: u64,
     is_hasty: bool,
-    /// Whether votes and shuffles order memory, as NVIDIA's code for tiles of several warps expects.
+    /// Whether votes and shuffles order memory.
     trusts_exchanges: bool,
     /// Whether it has come to a write that could not be taken back.
     must_be_alone: bool,
@@ -90,7 +90,7 @@ impl<'l> Watch<'l> {
             steps: 0,
             refusals: 0,
             is_hasty: promises.is_hasty,
-            trusts_exchanges: launch.function.codes.iter().flatten().any(|it| it.has_wide_tiles()),
+            trusts_exchanges: promises.has_wide_tiles,
             must_be_alone: false,
         }
     }
