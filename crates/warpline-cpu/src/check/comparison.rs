@@ -3,12 +3,13 @@
 use warpline_ptx::Scope;
 
 use super::access::{Access, Kind, Manner, Reach, Threads, Touch};
-use super::order::Block;
+use super::order::{Block, Order};
 use super::races::Race;
 use super::shadow::{Horizon, Page, Plane, Record};
 
 pub(super) struct Comparison<'c> {
     pub access: &'c Access,
+    pub order: &'c Order,
     pub block: &'c Block,
     pub horizon: Horizon<'c>,
     pub new: Record,
@@ -164,7 +165,9 @@ impl Comparison<'_> {
             }
             for old in plane.list(cell).filter(|old| self.rivals >> old.manner().0 & 1 == 1) {
                 let pair = self.unordered(threads, old);
-                let Some(pair) = pair.filter(|&it| !self.has_observed(page, cell, old, it)) else {
+                let Some(pair) =
+                    pair.filter(|&it| !self.has_observed(page, cell, address, old, it))
+                else {
                     continue;
                 };
                 let is_presumed = self.block.presumes(old, pair[1]);
@@ -185,9 +188,16 @@ impl Comparison<'_> {
         follows_all
     }
 
-    /// Whether the earlier access set a flag or a counter, and the later one follows a read of that.
+    /// Whether another block set a flag or a counter after a fence, and this follows a read of that.
     /// The last block of a grid may so reset the counter that has told it that it is the last.
-    fn has_observed(&self, page: &Page, cell: usize, old: &Record, pair: [usize; 2]) -> bool {
+    fn has_observed(
+        &self,
+        page: &Page,
+        cell: usize,
+        address: usize,
+        old: &Record,
+        pair: [usize; 2],
+    ) -> bool {
         let observes = |it: &Record| {
             let kind = it.manner().kind();
             !kind.is_plain()
@@ -199,7 +209,8 @@ impl Comparison<'_> {
         !kind.is_plain()
             && kind.writes()
             && self.access.kind.is_plain()
-            && self.block.has_heard_of(old, pair)
+            && old.block != self.new.block
+            && self.order.has_released(address, old, pair[1])
             && page.planes.iter().filter(|it| it.manners != 0).any(|it| it.list(cell).any(observes))
     }
 

@@ -100,6 +100,7 @@ impl Inspector<'_> {
         let time = if access.landing.is_some() { Record::PENDING } else { self.order.now };
         let mut it = Comparison {
             access,
+            order: &self.order,
             block,
             horizon: Horizon { met_at: block.met_at, team: team.number, team_blocks, sealed },
             new: Record {

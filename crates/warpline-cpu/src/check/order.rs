@@ -192,16 +192,6 @@ impl Block {
             .any(|seen| seen.lanes_after(path, thread / 32, old.time) >> (thread % 32) & 1 == 1)
     }
 
-    /// Whether a thread has met a release by one of a record's, whether or not it has acquired that.
-    pub fn has_heard_of(&self, old: &Record, [own, other]: [usize; 2]) -> bool {
-        let path = Path { block: old.block, ..self.path };
-        let seen =
-            self.seen.iter().chain(self.threads.get(own).into_iter().flat_map(|it| &it.seen));
-        let mut clocks = seen.chain([&self.known, self.known_by(own)]);
-        old.block != Record::MANY
-            && clocks.any(|it| it.lanes_after(path, other / 32, 0) >> (other % 32) & 1 == 1)
-    }
-
     /// Notes that threads which may hold a lock use data.
     pub fn use_data(&mut self, threads: Threads) {
         for thread in threads.all() {
@@ -221,6 +211,15 @@ impl Order {
     pub fn tick(&mut self) -> u32 {
         self.now = (self.now + 1).min(Record::PENDING - 1);
         self.now
+    }
+
+    /// Whether a thread of a record has released anything to the grid, through the word with this byte.
+    pub fn has_released(&self, address: usize, old: &Record, thread: usize) -> bool {
+        let path = Path { block: old.block, digits: self.digits };
+        let mut clocks =
+            [address & !3, address & !7].into_iter().flat_map(|it| self.released.get(&it));
+        old.block != Record::MANY
+            && clocks.any(|it| it.lanes_after(path, thread / 32, 0) >> (thread % 32) & 1 == 1)
     }
 
     pub fn begin(&mut self, local: &mut Local, first: u32, blocks: usize, threads: usize) {
