@@ -2,67 +2,46 @@
 
 use warpline::{Device, InfoKey};
 
-use crate::common;
 use crate::support::{AXPY, Folder, bare, run};
-
-/// Runs a test in a new process. The OpenCL loader cuts `OCL_ICD_FILENAMES` short as it reads it, so
-/// only such a process has the same devices as the commands that it starts.
-fn alone(test: impl Fn()) {
-    if common::is_child() {
-        return test();
-    }
-    Device::list();
-    common::assert_child_passes(&mut common::child(&test));
-}
 
 #[test]
 fn every_device_is_listed_and_the_json_holds_every_answer() {
-    alone(|| {
-        let folder = Folder::new();
-        let (table, listed) =
-            (folder.succeeds("devices"), folder.succeeds("devices --json").json());
-        assert_eq!(listed.as_array().unwrap().len(), Device::list().len());
-        for (device, listed) in Device::list().iter().zip(listed.as_array().unwrap()) {
-            let (id, name) = (device.id.to_string(), &device.name);
-            assert!(table.stdout.lines().any(|row| row.starts_with(&id) && row.ends_with(name)));
-            assert_eq!((&listed["id"], &listed["name"]), (&id.into(), &name.clone().into()));
-            for key in InfoKey::all() {
-                let answer = listed["info"].get(key.to_string());
-                assert_eq!(answer.is_some(), device.id.info(key).is_ok(), "{key}");
-            }
-            match &listed["info"]["CL_DEVICE_MAX_WORK_ITEM_SIZES"] {
-                serde_json::Value::Null => {
-                    assert_eq!(listed["info"]["CU_DEVICE_ATTRIBUTE_WARP_SIZE"], 32)
-                }
-                sizes => assert_eq!(*sizes, listed["max_block_size"]),
-            }
+    let folder = Folder::new();
+    let (table, listed) = (folder.succeeds("devices"), folder.succeeds("devices --json").json());
+    assert_eq!(listed.as_array().unwrap().len(), Device::list().len());
+    for (device, listed) in Device::list().iter().zip(listed.as_array().unwrap()) {
+        let (id, name) = (device.id.to_string(), &device.name);
+        assert!(table.stdout.lines().any(|row| row.starts_with(&id) && row.ends_with(name)));
+        assert_eq!((&listed["id"], &listed["name"]), (&id.into(), &name.clone().into()));
+        for key in InfoKey::all() {
+            let answer = listed["info"].get(key.to_string());
+            assert_eq!(answer.is_some(), device.id.info(key).is_ok(), "{key}");
         }
-    });
+        match &listed["info"]["CL_DEVICE_MAX_WORK_ITEM_SIZES"] {
+            serde_json::Value::Null => {
+                assert_eq!(listed["info"]["CU_DEVICE_ATTRIBUTE_WARP_SIZE"], 32)
+            }
+            sizes => assert_eq!(*sizes, listed["max_block_size"]),
+        }
+    }
 }
 
 #[test]
 fn the_doctor_finds_the_libraries_and_runs_a_kernel_on_each_device() {
-    alone(|| {
-        let report = Folder::new().succeeds("doctor").stdout;
-        for device in Device::list() {
-            assert!(report.contains(&format!("ok       {device}")), "{report}");
+    let report = Folder::new().succeeds("doctor").stdout;
+    for device in Device::list() {
+        assert!(report.contains(&format!("ok       {device}")), "{report}");
+    }
+    let engine = if crate::common::has_nvrtc() { "ptx" } else { "cxx" };
+    for line in [&format!("{engine}      CUDA C++\n"), "cxx      portable source", "ptx      PTX"] {
+        assert!(report.contains(line), "{report}");
+    }
+    for library in [warpline::libraries(), warpline_ops::libraries()].concat() {
+        assert!(report.contains(library.name()), "{report}");
+        if let Ok(path) = library.path() {
+            assert!(path.exists() && report.contains(&format!("found    {library}")), "{report}");
         }
-        let engine = if common::has_nvrtc() { "ptx" } else { "cxx" };
-        for line in
-            [&format!("{engine}      CUDA C++\n"), "cxx      portable source", "ptx      PTX"]
-        {
-            assert!(report.contains(line), "{report}");
-        }
-        for library in [warpline::libraries(), warpline_ops::libraries()].concat() {
-            assert!(report.contains(library.name()), "{report}");
-            if let Ok(path) = library.path() {
-                assert!(
-                    path.exists() && report.contains(&format!("found    {library}")),
-                    "{report}"
-                );
-            }
-        }
-    });
+    }
 }
 
 #[test]

@@ -84,6 +84,7 @@ impl Folder {
         let mut command = Command::new(if beside.is_file() { beside.as_os_str() } else { built });
         command.current_dir(self.0.path()).args(line.split_whitespace());
         command.env("WARPLINE_DEVICE", "cpu").env_remove("WARPLINE_CHECK");
+        command.envs(crate::common::opencl_drivers());
         command
     }
 

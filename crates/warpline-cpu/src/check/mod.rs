@@ -1,6 +1,6 @@
 //! The checker, which both engines feed.
 //!
-//! An engine keeps accesses within bounds itself. It tells an [`Inspector`] of each one before it
+//! An engine keeps accesses within bounds itself. It tells an `Inspector` of each one before it
 //! happens, and of each barrier and fence. `shadow` remembers earlier accesses, `order` says which of
 //! them a thread comes after, `comparison` finds the others, and `races` says what those mean.
 

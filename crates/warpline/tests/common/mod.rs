@@ -4,6 +4,7 @@
 //! a failure.
 #![allow(dead_code)] // Each test target uses a part.
 
+use std::ffi::OsString;
 use std::fmt::{Debug, Display};
 use std::io::Write;
 use std::process::{Command, Output};
@@ -23,7 +24,16 @@ pub fn skip(reason: impl Display) {
     say(format_args!("SKIPPED {}: {reason}", std::thread::current().name().unwrap_or("a test")));
 }
 
+/// `OCL_ICD_FILENAMES` for a new process. Some OpenCL loaders cut it short as they read it, so this
+/// must be called before one is loaded.
+pub fn opencl_drivers() -> Option<(&'static str, &'static OsString)> {
+    const NAME: &str = "OCL_ICD_FILENAMES";
+    static FIRST: OnceLock<Option<OsString>> = OnceLock::new();
+    Some((NAME, FIRST.get_or_init(|| std::env::var_os(NAME)).as_ref()?))
+}
+
 pub fn devices() -> &'static [Device] {
+    opencl_drivers();
     static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
     DEVICES.get_or_init(|| {
         let is_set = |name| std::env::var_os(name).is_some_and(|it| !it.is_empty() && it != "0");
@@ -243,6 +253,7 @@ impl Random {
 
 /// Whether NVRTC is installed. `WARPLINE_REQUIRE_NVRTC` makes its absence a failure.
 pub fn has_nvrtc() -> bool {
+    opencl_drivers();
     let mut libraries = warpline::libraries().into_iter();
     let found = libraries.any(|library| library.name() == "NVRTC" && library.path().is_ok());
     if !found {
