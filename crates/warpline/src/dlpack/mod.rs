@@ -34,7 +34,7 @@ use warpline_types::{Result, bail, error};
 use crate::hal::RawMemory;
 use crate::memory::{RustType, byte_len};
 use crate::runtime::failure::Verdict;
-use crate::runtime::{Block, Fencing, Foreign, Mark};
+use crate::runtime::{Block, Fencing, Foreign, Mark, Marks};
 use crate::stream::Use;
 use crate::{DeviceBuffer, DeviceId, DeviceSlice, DeviceView, Element, Operand, Stream};
 
@@ -231,11 +231,11 @@ impl<T: Element> DeviceSlice for ReadOnlyBuffer<T> {
 /// # Errors
 /// As [`Device::synchronize`](crate::Device::synchronize). After a fatal fault, the tensors are leaked.
 pub fn wait_for_deleters(stream: &Stream) -> Result<()> {
+    crate::process::check()?;
     let outcome = stream.device().synchronize();
     // This takes the deleters' way, behind them.
     let (alive, dropped) = std::sync::mpsc::channel::<()>();
-    let last = Foreign::new(alive);
-    stream.on_complete(move |_| drop(last))?;
+    stream.state().releases.drop_after(Marks::new(), Foreign::new(alive));
     let _ = dropped.recv();
     outcome
 }

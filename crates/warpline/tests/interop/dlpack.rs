@@ -165,6 +165,25 @@ fn a_deleter_that_needs_the_callers_lock_holds_up_neither_frees_nor_callbacks() 
 }
 
 #[test]
+fn a_wait_for_deleters_covers_work_that_has_only_just_ended() -> Result<()> {
+    let stream = cpu()?;
+    for _ in 0..30 {
+        let (tensor, deleted) = Producer::of(&[8]).lend();
+        // SAFETY: nothing else uses the elements.
+        let mut buffer = unsafe { dlpack::import::<i32>(&stream, &tensor?) }?;
+        let held = hold(&stream)?;
+        stream.fill(&mut buffer, -1)?;
+        drop(buffer);
+        // The thread that frees then looks only now and then.
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        drop(held);
+        dlpack::wait_for_deleters(&stream)?;
+        assert_eq!(deleted.try_recv().unwrap(), [-1; 8]);
+    }
+    Ok(())
+}
+
+#[test]
 fn the_deleter_of_idle_memory_runs_within_the_last_drop() -> Result<()> {
     let (stream, (tensor, deleted)) = (cpu()?, Producer::of(&[8]).lend());
     // SAFETY: nothing else uses the elements.
