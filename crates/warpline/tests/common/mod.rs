@@ -159,7 +159,7 @@ pub fn child<F>(_closure: &F) -> Command {
     let path = std::any::type_name::<F>().split("::{{closure}}").next().unwrap();
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", path.split_once("::").unwrap().1, "--nocapture"]).env(CHILD, "1");
-    command.arg("--include-ignored");
+    command.arg("--include-ignored").envs(opencl_drivers());
     command
 }
 
