@@ -59,7 +59,7 @@ pub(crate) struct Inspector<'p> {
     pages: GlobalPages<'p>,
     order: Order,
     shape: Shape,
-    promises: Promises,
+    pub promises: Promises,
     /// For each team that has begun, whether it has ended without releasing anything to others.
     sealed: Vec<bool>,
     spare: Vec<Vec<Record>>,

@@ -68,7 +68,7 @@ pub unsafe fn launch(
         arguments,
         geometry: Geometry::new(shape.threads),
         cluster,
-        cluster_blocks: cluster.iter().product::<u32>() as usize,
+        cluster_blocks: shape.cluster_blocks(),
         windows,
         parameters,
         parameter_range,

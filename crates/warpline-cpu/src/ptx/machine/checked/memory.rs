@@ -1,16 +1,16 @@
-//! Loads, stores, atomics and `cp.async`, with their tags.
+//! Loads and stores.
 //!
 //! Where a whole group stays in one region and has one tag, the checker takes its accesses at once and
 //! the machine moves the values. All else goes a thread at a time.
 
 use warpline_ptx::addresses::LOCAL;
-use warpline_ptx::{Access, Atomic, Change, Channel, Ordering, Register, Space};
+use warpline_ptx::{Access, Ordering, Register, Space};
 
+use super::contents::stored_tag;
 use super::regions::Region;
-use super::tags::{COMPUTED, EXCUSED, NUMBER, POLLED, Tags, WRAPPED};
-use super::values::{Use, probe};
+use super::tags::{EXCUSED, POLLED, Tags, WRAPPED};
 use super::{Checked, Outcome};
-use crate::check::{self, Kind, Landing, Reach, Tag, Threads, Touch, ones};
+use crate::check::{self, Kind, Reach, Tag, Threads, Touch, ones};
 use crate::fault::Owner;
 use crate::ptx::registers::Form;
 
@@ -219,7 +219,7 @@ impl<'l> Checked<'_, '_, 'l> {
         let region = self
             .find(first, base, bytes, stores)
             .ok()
-            .filter(|it| !(stores && it.is_open() && self.watch.is_hasty))?;
+            .filter(|it| !(stores && it.is_open() && self.watch.inspector.promises.is_hasty))?;
         (first & (bytes as u64 - 1) == 0).then_some((
             region,
             first,
@@ -268,81 +268,6 @@ impl<'l> Checked<'_, '_, 'l> {
             }
         }
         true
-    }
-
-    /// Gives bits that are read for the first time this read as their source.
-    #[inline(always)]
-    pub(super) fn with_source(&mut self, tag: Tag, key: u64, owner: Owner<'_>) -> Tag {
-        if tag.undefined == 0 || tag.id & NUMBER != 0 {
-            return tag;
-        }
-        // Blocks of the heap are many, and have one name.
-        let key = if owner == Owner::Heap { 1 } else { key };
-        Tag { id: self.watch.sources.id(self.machine.site(), key, || Some(owner.name())), ..tag }
-    }
-
-    /// That of up to eight bytes, as they are read.
-    pub(super) fn tag_at(
-        &mut self,
-        thread: usize,
-        region: &Region<'_>,
-        address: u64,
-        bytes: usize,
-    ) -> Tag {
-        let tag = match region.reach {
-            Some(reach) => {
-                self.watch.inspector.tag(self.team, reach, region.host_address(address), bytes)
-            }
-            None if region.is_local() => {
-                let (at, local) = ((address - LOCAL) as usize, &self.tags.local);
-                let low = local[at / 4].get(thread);
-                if bytes == 8 {
-                    low.below(local[at / 4 + 1].get(thread))
-                } else {
-                    low.part(at % 4, bytes)
-                }
-            }
-            None => Tag::CLEAN,
-        };
-        self.with_source(tag, if region.is_local() { LOCAL } else { region.start }, region.owner)
-    }
-
-    /// Tags up to eight bytes that have been announced as written with clean ones.
-    pub(super) fn tag_written(
-        &mut self,
-        thread: usize,
-        region: &Region<'_>,
-        address: u64,
-        bytes: usize,
-        tag: Tag,
-    ) {
-        let (mut tag, warps) = (tag.part(0, bytes), self.machine.launch.geometry.warps);
-        let Some(reach) = region.reach else {
-            let (at, size) = ((address - LOCAL) as usize, bytes.min(4));
-            for done in (0..bytes).step_by(4) {
-                let word = &mut self.tags.local[(at + done) / 4];
-                word.put(
-                    thread,
-                    word.get(thread).patched(at % 4, size, tag.part(done, size)),
-                    warps,
-                );
-            }
-            return;
-        };
-        if tag.undefined != 0 && reach == Reach::Grid {
-            self.misuse(thread, tag, Use::Store);
-            let is_kept = tag.id & COMPUTED == 0
-                && self.watch.sources.of(tag).is_none_or(|it| it.memory.is_some());
-            tag = if is_kept && tag.id != EXCUSED.id {
-                Tag { id: Tag::UNDEFINED, ..tag }
-            } else {
-                Tag::CLEAN
-            };
-        }
-        let (tag, host) = (stored_tag(tag, region, bytes), region.host_address(address));
-        if tag.id != 0 {
-            self.watch.inspector.set_tags(self.team, reach, host..host + bytes, tag);
-        }
     }
 
     /// With `is_announced`, the checker has been told of a load already.
@@ -439,168 +364,17 @@ impl<'l> Checked<'_, '_, 'l> {
         )
     }
 
-    fn note_poll(&mut self, thread: usize, region: &Region<'_>, address: u64, value: u64) {
+    pub(super) fn note_poll(
+        &mut self,
+        thread: usize,
+        region: &Region<'_>,
+        address: u64,
+        value: u64,
+    ) {
         self.machine.note_poll(address, value);
         self.tags.last_poll = Some(self.machine.actor(thread));
         self.watch
             .progress
             .note_poll(region.host_address(address), region.reach != Some(Reach::Team));
     }
-
-    pub(super) fn atomic(&mut self, atomic: &Atomic, inputs: &[Register], outputs: &[Register]) {
-        let (bytes, from, to) =
-            (atomic.bytes, self.machine.columns(inputs), self.machine.columns_mut(outputs));
-        let kind = match atomic.change {
-            Change::Combine => Kind::Update,
-            Change::Exchange => Kind::Exchange,
-            Change::Swap => Kind::Swap,
-        };
-        self.machine.has_written |= outputs.is_empty();
-        for thread in self.machine.active.mask.threads() {
-            let value = |index: usize| u128::from(self.machine.registers.get(from[index], thread));
-            let operands = if bytes == 16 {
-                [value(1) | value(2) << 64, value(3) | value(4) << 64]
-            } else {
-                [value(1), value(2)]
-            };
-            let at = self.generic(atomic.space, from[0].is_wide, value(0) as u64, 0);
-            let (mut old, mut tag) = (0, EXCUSED);
-            if let Some(region) =
-                self.admit(thread, at, self.address_tag(inputs[0], thread), [bytes; 2], true)
-            {
-                let described = self
-                    .describe(&region, kind, bytes)
-                    .map(|it| check::Access { ordering: atomic.ordering, ..it });
-                let (size, has_tags) =
-                    (bytes.min(8), self.announce(&region, described, at, Threads::one(thread)));
-                tag = if has_tags { self.tag_at(thread, &region, at, size) } else { Tag::CLEAN };
-                old = self.machine.update(thread, region.location(at), atomic, operands);
-                let [b, c] = [inputs[1], inputs[inputs.len() / 2 + 1]]
-                    .map(|it| self.registers()[it as usize].get(thread).part(0, size));
-                if tag.id != 0 || b.undefined | c.undefined != 0 {
-                    let update = |&[old, b, c, _]: &[u64; 4]| {
-                        (atomic.update)(old.into(), b.into(), c.into(), false) as u64
-                    };
-                    let values = [old, operands[0], operands[1], 0].map(|it| it as u64);
-                    let (new, host) = (
-                        probe(&update, values, [tag, b, c, Tag::CLEAN], ones(size)),
-                        region.host_address(at),
-                    );
-                    region.reach.inspect(|&reach| {
-                        self.watch.inspector.set_tags(
-                            self.team,
-                            reach,
-                            host..host + bytes,
-                            Tag::CLEAN,
-                        )
-                    });
-                    self.tag_written(thread, &region, at, size, new);
-                }
-                self.settle(&region);
-                if !outputs.is_empty() {
-                    self.note_poll(thread, &region, at, old as u64 ^ (old >> 64) as u64);
-                }
-            }
-            for (index, (&output, &column)) in outputs.iter().zip(&to).enumerate() {
-                self.machine.registers.put(
-                    column,
-                    thread,
-                    (old >> (64 * index)) as u64 & !tag.undefined,
-                );
-                self.put(
-                    output,
-                    thread,
-                    if tag.undefined == 0 {
-                        Tag::defined(POLLED | self.machine.site())
-                    } else {
-                        tag
-                    },
-                );
-            }
-        }
-    }
-
-    /// `cp.async`.
-    pub(super) fn copy(&mut self, bytes: usize, inputs: &[Register]) {
-        let columns = self.machine.columns(inputs);
-        self.demand(inputs[2], u64::MAX, Use::Address);
-        self.machine.has_written = true;
-        for thread in self.machine.active.mask.threads() {
-            let [to, from, count] =
-                [0, 1, 2].map(|index| self.machine.registers.get(columns[index], thread));
-            let (to, count, own) = (
-                self.generic(Space::Shared, true, to, 0),
-                (count as usize).min(bytes),
-                Threads::one(thread),
-            );
-            let source = (count > 0)
-                .then(|| {
-                    self.admit(
-                        thread,
-                        from,
-                        self.address_tag(inputs[1], thread),
-                        [count, bytes],
-                        false,
-                    )
-                })
-                .flatten();
-            let source = source.filter(|it| !it.is_local());
-            let has_tags = source.is_some_and(|it| {
-                self.announce(&it, self.describe(&it, Kind::Read, count), from, own)
-            });
-            let Some(target) =
-                self.admit(thread, to, self.address_tag(inputs[0], thread), [bytes; 2], true)
-            else {
-                continue;
-            };
-            let landing = Some(Landing::Group(Channel::Copies));
-            self.announce(
-                &target,
-                self.describe(&target, Kind::Write, bytes)
-                    .map(|it| check::Access { landing, ..it }),
-                to,
-                own,
-            );
-            let mut value = [0; 16];
-            if self.check_haste().is_err() {
-                return;
-            } else if let Some(source) = &source {
-                // SAFETY: `admit` has checked the bytes.
-                unsafe {
-                    (source.host_address(from) as *const u8)
-                        .copy_to_nonoverlapping(value.as_mut_ptr(), count)
-                };
-                self.copy_tags(
-                    thread,
-                    (&target, to),
-                    (source, from),
-                    if has_tags { count } else { 0 },
-                );
-            }
-            self.machine.write_own(thread, target.location(to), bytes, u128::from_le_bytes(value));
-            self.settle(&target);
-        }
-    }
-
-    pub(super) fn copy_tags(
-        &mut self,
-        thread: usize,
-        (target, to): (&Region<'_>, u64),
-        (source, from): (&Region<'_>, u64),
-        bytes: usize,
-    ) {
-        let size = if bytes.is_multiple_of(4) { 4 } else { 1 };
-        for done in (0..bytes as u64).step_by(size) {
-            let tag = self.tag_at(thread, source, from + done, size);
-            self.tag_written(thread, target, to + done, size, tag);
-        }
-    }
-}
-
-/// What memory keeps of a tag. Global memory keeps no more than whole pointers and undefined bits.
-fn stored_tag(tag: Tag, region: &Region<'_>, bytes: usize) -> Tag {
-    let is_kept = tag.undefined != 0
-        || (bytes >= 4 && region.reach == Some(Reach::Team))
-        || (bytes == 8 && tag.id < POLLED);
-    if is_kept { tag } else { Tag::CLEAN }
 }

@@ -5,6 +5,9 @@
 //! `memory` tells the [checker](crate::check) of it. A bad access is reported and left out, so that the
 //! launch can go on to its other faults.
 
+mod atomics;
+mod contents;
+mod copies;
 mod events;
 mod frames;
 mod images;
@@ -47,9 +50,6 @@ pub struct Watch<'l> {
     patterns: Patterns,
     steps: u32,
     refusals: u64,
-    is_hasty: bool,
-    /// Whether votes and shuffles order memory.
-    trusts_exchanges: bool,
     /// Whether it has come to a write that could not be taken back.
     must_be_alone: bool,
 }
@@ -89,8 +89,6 @@ impl<'l> Watch<'l> {
             patterns: Patterns::new(),
             steps: 0,
             refusals: 0,
-            is_hasty: promises.is_hasty,
-            trusts_exchanges: promises.has_wide_tiles,
             must_be_alone: false,
         }
     }
@@ -206,7 +204,7 @@ impl Checked<'_, '_, '_> {
     /// Fails if the launch has to be made again by one worker. Nobody sees this fault.
     #[inline(always)]
     fn check_haste(&self) -> Outcome {
-        match self.watch.is_hasty
+        match self.watch.inspector.promises.is_hasty
             && (self.watch.must_be_alone || !self.watch.inspector.findings.is_empty())
         {
             true => Err(self.machine.fault(FaultKind::Race, 0, "")),

@@ -370,7 +370,9 @@ impl<'l> Checked<'_, '_, 'l> {
             Ok(_) if has_wrapped => FaultKind::OutOfBounds,
             Ok(region) if address.is_multiple_of(alignment as u64) => {
                 self.watch.must_be_alone |= writes && region.is_open();
-                return Some(region).filter(|_| !(self.watch.must_be_alone && self.watch.is_hasty));
+                return Some(region).filter(|_| {
+                    !(self.watch.must_be_alone && self.watch.inspector.promises.is_hasty)
+                });
             }
             Ok(_) => FaultKind::Misaligned,
             Err(Some(region)) if !self.is_alive(region.life) => FaultKind::Freed,

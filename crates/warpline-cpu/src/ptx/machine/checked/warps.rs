@@ -42,7 +42,8 @@ impl<'l> Checked<'_, '_, 'l> {
                 if index == 0 && (is_shuffle || !is_pointer(tag.id)) { tag } else { Tag::CLEAN },
             );
         }
-        let meets = exchange == Exchange::Synchronise || self.watch.trusts_exchanges;
+        let meets =
+            exchange == Exchange::Synchronise || self.watch.inspector.promises.has_wide_tiles;
         for (warp, _) in mask.warps().filter(|_| meets) {
             self.watch.inspector.meet_in_warp(self.team, self.machine.block.rank, warp, u32::MAX);
         }
@@ -96,7 +97,8 @@ impl<'l> Checked<'_, '_, 'l> {
                 }
             };
             let exchange = meeting.exchanges[lane];
-            let meets = exchange == Exchange::Synchronise || self.watch.trusts_exchanges;
+            let meets =
+                exchange == Exchange::Synchronise || self.watch.inspector.promises.has_wide_tiles;
             if meets && lane == members.trailing_zeros() as usize {
                 let rank = machine.block.rank;
                 self.watch.inspector.meet_in_warp(self.team, rank, warp, named | members);
