@@ -22,6 +22,9 @@ pub enum Failure {
     Failed(String),
     /// Nobody reads the output any more, which is no fault.
     ClosedPipe,
+    /// All has been said, and only this status is left to give.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    Status(u8),
 }
 
 impl Failure {
@@ -30,7 +33,7 @@ impl Failure {
         match self {
             Self::Usage(message) => Self::Usage(format!("{subject}: {message}")),
             Self::Failed(message) => Self::Failed(format!("{subject}: {message}")),
-            Self::ClosedPipe => self,
+            Self::ClosedPipe | Self::Status(_) => self,
         }
     }
 
@@ -39,6 +42,7 @@ impl Failure {
             Self::Usage(message) => (2, message),
             Self::Failed(message) => (1, message),
             Self::ClosedPipe => return ExitCode::SUCCESS,
+            Self::Status(status) => return status.into(),
         };
         note!("error: {message}");
         ExitCode::from(status)

@@ -1,12 +1,17 @@
-//! The `warpline` command. It uses the libraries' public API alone.
+//! The `warpline` command. It uses the libraries' public API alone, and `warpline-driver`.
 
 mod cache;
+#[cfg(target_os = "linux")]
+mod check;
 mod devices;
 mod doctor;
+mod draft;
 mod failure;
 mod file;
+mod findings;
 mod inspect;
 mod options;
+mod outputs;
 mod print;
 mod run;
 
@@ -24,6 +29,10 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<()> {
     match command {
+        #[cfg(target_os = "linux")]
+        Command::Check(options) => check::check(&options),
+        #[cfg(not(target_os = "linux"))]
+        Command::Check(_) => Err(failure::failed!("`check` needs Linux. On Windows, WSL will do")),
         Command::Devices { json } => devices::devices(json),
         Command::Doctor => doctor::doctor(),
         Command::Inspect(options) => inspect::inspect(&options),

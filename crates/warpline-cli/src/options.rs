@@ -7,16 +7,30 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use warpline::DeviceId;
+use warpline_driver::protocol::MAX_DEVICES;
 
 use crate::run::syntax;
 
 const EXAMPLES: &str = "\
 Examples:
+  warpline check program.cu
   warpline doctor
   warpline inspect axpy.cu
   warpline run axpy.cu --kernel axpy --grid 4 --block 256 -- 2.5 x.npy out.npy=y.npy 1000
 
 Exit status: 0 on success, 1 for a failed compile, launch or check, 2 for wrong usage.";
+
+const CHECK_HELP: &str = "\
+With FILE, nvcc builds the program, and the words after `--` are its arguments. Without, they are a
+command. Its programs must hold PTX and use the shared runtime, as with
+`nvcc -arch=compute_90 -cudart shared -lineinfo -g`.
+
+Examples:
+  warpline check saxpy.cu
+  warpline check main.cu kernels.cu -I include --nvcc=-rdc=true -- 1000
+  warpline check --devices 2 --sarif report.sarif -- ctest --test-dir build
+
+Exit status: 1 if an error was found, and else the program's own.";
 
 const RUN_HELP: &str = "\
 Each parameter of the kernel takes one ARG:
@@ -41,7 +55,7 @@ Examples:
   warpline run sum.cl --kernel sum --grid 1 --block 64 --shared 256 -- x.npy sum.npy=zeros:1
   warpline run scale.cu --kernel 'scale<float, 4>' --grid 1 --block 32 --repeat 100 -- x.npy=x.npy";
 
-/// Runs and inspects GPU kernels on CUDA, OpenCL and the CPU.
+/// Checks CUDA programs without a GPU, and runs and inspects kernels on CUDA, OpenCL and the CPU.
 #[derive(Parser)]
 #[command(name = "warpline", version, after_help = EXAMPLES)]
 pub struct Options {
@@ -51,6 +65,9 @@ pub struct Options {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a whole CUDA program on simulated GPUs, and report its faults
+    #[command(after_help = CHECK_HELP)]
+    Check(Check),
     /// List the devices
     #[command(after_help = "Examples:\n  warpline devices\n  warpline devices --json")]
     Devices {
@@ -102,6 +119,43 @@ pub struct File {
     /// Search a folder for includes, after the file's own
     #[arg(short = 'I', value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub include_dirs: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Let warnings fail too
+    #[arg(long)]
+    pub strict: bool,
+    /// Only run the program, which is several times as fast
+    #[arg(long, conflicts_with_all = ["strict", "timeout", "suppressions", "sarif"])]
+    pub no_check: bool,
+    /// The number of simulated GPUs
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=MAX_DEVICES as i64))]
+    pub devices: u8,
+    /// Stop a launch when no block has ended for so long [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Leave out the findings that this file lists
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Vec<PathBuf>,
+    /// Write the findings to this file as SARIF
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]", requires = "files")]
+    pub defines: Vec<String>,
+    /// Search a folder for includes
+    #[arg(short = 'I', value_name = "DIR", value_hint = ValueHint::DirPath, requires = "files")]
+    pub include_dirs: Vec<PathBuf>,
+    /// Pass one word on to nvcc, as in --nvcc=-std=c++20
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true, requires = "files")]
+    pub nvcc: Vec<String>,
+    /// The program's sources, such as .cu and .cpp files
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+    /// The program's arguments; without FILE, a program and its arguments
+    #[arg(last = true, value_name = "ARG", value_hint = ValueHint::FilePath)]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]

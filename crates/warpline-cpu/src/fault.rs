@@ -21,6 +21,8 @@ pub(crate) enum Owner<'f> {
     Parameters,
     /// A buffer whose address the host has taken.
     Exposed,
+    /// One of a whole program's, by its number, and the argument that points into it.
+    Allocation(u64, Option<usize>),
     Local,
     Heap,
     /// Stacks, literals and the runtime's own.
@@ -42,6 +44,10 @@ impl Owner<'_> {
             Self::AllShared => "shared memory".to_owned(),
             Self::Parameters => "the kernel's parameters".to_owned(),
             Self::Exposed => "a buffer".to_owned(),
+            Self::Allocation(number, None) => format!("allocation {number}"),
+            Self::Allocation(number, Some(index)) => {
+                format!("allocation {number} (argument {})", index + 1)
+            }
             Self::DynamicShared => "dynamic shared memory".to_owned(),
             Self::Local => "a local variable".to_owned(),
             Self::Heap => "a block from `malloc`".to_owned(),
@@ -177,6 +183,9 @@ impl Fault {
             if let ParameterKind::Pointer { pointee: Some(pointee), .. } = parameter.kind {
                 element = Some(pointee.size.max(1));
             }
+        }
+        if let Owner::Allocation(_, index) = owner {
+            argument = index;
         }
         let name = owner.name();
         let (unit, size) = element.map_or(("byte", 1), |size| ("element", size));

@@ -34,13 +34,20 @@ struct Heap {
     vacant: [Vec<usize>; 32],
     resting: VecDeque<Block>,
     resting_bytes: usize,
+    /// What is in use, as it was asked for.
+    used_bytes: usize,
     blocks: BTreeMap<usize, Block>,
 }
 
 static HEAP: Mutex<Option<Heap>> = Mutex::new(None);
 
-/// A new block, if there is room.
-pub fn allocate(bytes: u64, alignment: u64, is_checked: bool) -> Option<Range<usize>> {
+/// A new block, if there is room and no more than `limit` bytes are then in use.
+pub fn allocate(
+    bytes: u64,
+    alignment: u64,
+    limit: usize,
+    is_checked: bool,
+) -> Option<Range<usize>> {
     let room =
         bytes.saturating_add(if is_checked { MARGIN_BYTES } else { 0 }).max(alignment).max(16);
     let room = usize::try_from(room).ok().filter(|&it| it <= BYTES)?.next_power_of_two();
@@ -49,10 +56,14 @@ pub fn allocate(bytes: u64, alignment: u64, is_checked: bool) -> Option<Range<us
         let start = Pages::new(BYTES, Usage::Sparse).ok()?.leak();
         // SAFETY: the pages are never freed.
         std::mem::forget(unsafe { Exposure::new(start..start + BYTES) });
-        let (vacant, resting, resting_bytes, blocks) = Default::default();
-        *heap = Some(Heap { start, fresh: start, vacant, resting, resting_bytes, blocks });
+        let (vacant, resting, resting_bytes, used_bytes, blocks) = Default::default();
+        *heap =
+            Some(Heap { start, fresh: start, vacant, resting, resting_bytes, used_bytes, blocks });
     }
-    let (heap, class) = (heap.as_mut()?, room.ilog2() as usize);
+    let (heap, class) = (
+        heap.as_mut().filter(|it| it.used_bytes + bytes as usize <= limit)?,
+        room.ilog2() as usize,
+    );
     let start = heap.vacant[class].pop().or_else(|| {
         let start = Some(heap.fresh.next_multiple_of(room.min(4096)))
             .filter(|it| it + room <= heap.start + BYTES)?;
@@ -60,6 +71,7 @@ pub fn allocate(bytes: u64, alignment: u64, is_checked: bool) -> Option<Range<us
         Some(start)
     })?;
     let range = start..start + bytes as usize;
+    heap.used_bytes += range.len();
     heap.blocks.insert(start, Block { range: range.clone(), is_freed: false, class });
     Some(range)
 }
@@ -71,6 +83,7 @@ pub fn free(address: usize, is_checked: bool) -> Option<Range<usize>> {
     let block = heap.blocks.get_mut(&address).filter(|block| !block.is_freed)?;
     let range = block.range.clone();
     block.is_freed = true;
+    heap.used_bytes -= range.len();
     unwritten::exempt(block.range.clone());
     heap.resting_bytes += 1 << block.class;
     heap.resting.push_back(block.clone());

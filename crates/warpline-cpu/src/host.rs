@@ -39,8 +39,9 @@ pub fn free_bytes() -> Option<u64> {
     Some(kibibytes << 10)
 }
 
+/// The size of a page.
 #[cfg(unix)]
-pub(crate) fn page_bytes() -> usize {
+pub fn page_bytes() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(4096)
 }
@@ -53,8 +54,9 @@ pub fn total_bytes() -> u64 {
     u64::try_from(pages).map_or(isize::MAX as u64, |pages| pages * page_bytes() as u64)
 }
 
+/// The size of a page.
 #[cfg(windows)]
-pub(crate) fn page_bytes() -> usize {
+pub fn page_bytes() -> usize {
     4096
 }
 

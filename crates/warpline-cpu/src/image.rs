@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use warpline_sys::sync::Mutex;
 
-/// Packed texels in plain memory. `textures.h` has the same fields, and formats and address modes
+/// Packed texels in plain memory. `textures.h` has the same fields up to `border`, and formats and address modes
 /// have CUDA's numbers.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -26,6 +26,10 @@ pub struct Image {
     pub blends_levels: bool,
     pub normalized_coordinates: bool,
     pub normalized_reads: bool,
+    /// The bits of what lies outside, in the address mode for that.
+    pub border: [u32; 4],
+    /// What is added to a level of detail, and the least and the greatest result.
+    pub detail: [f32; 3],
 }
 
 /// The interpreter trusts no object that is not here.

@@ -22,6 +22,7 @@ pub mod pages;
 mod program;
 pub mod ptx;
 mod run;
+pub mod surroundings;
 
 pub use cxx::compile;
 #[cfg(any(fuzzing, test))]

@@ -65,6 +65,8 @@ pub struct Kernel {
     dynamic_alignment: u64,
     /// Whether it asks for the shared memory that is reserved for libraries.
     pub uses_reserved_shared: bool,
+    /// Whether it has an atomic or a fence whose scope includes the host.
+    pub has_system_scope: bool,
     /// What it asks of its launches.
     pub bounds: Bounds,
 }

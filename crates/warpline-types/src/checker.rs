@@ -127,6 +127,11 @@ impl Checker {
             .map_err(|why| why.about(path.as_ref().display()))
     }
 
+    /// See [`strict`](Self::strict).
+    pub fn is_strict(&self) -> bool {
+        self.is_strict
+    }
+
     /// See [`with_time_limit`](Self::with_time_limit).
     pub fn time_limit(&self) -> Duration {
         self.time_limit

@@ -60,6 +60,19 @@ kinds! {
     Deadlock "deadlock",
     /// No block ended within the [time limit](crate::Checker::with_time_limit).
     Timeout "timeout",
+    /// Two streams, or two branches of a graph, used the same bytes with nothing to order them, and one
+    /// wrote. Only `warpline check` finds this and the kinds below.
+    StreamRace "stream-race",
+    /// The host used pinned or managed memory before it had waited for work that uses it too.
+    HostRace "host-race",
+    /// A copy or a fill that leaves its allocation, or whose direction does not fit its pointers.
+    BadCopy "bad-copy",
+    /// The host followed a pointer to a device's memory.
+    DevicePointer "device-pointer",
+    /// Memory that was never freed.
+    Leak "leak",
+    /// A launch failed, and the program never asked.
+    UnreadError "unread-error",
 }
 
 /// One thread at one line of a kernel.

@@ -3,11 +3,8 @@
 mod bind;
 #[cfg(unix)]
 mod crash;
-mod draft;
 mod dtype;
-mod findings;
 pub mod number;
-mod outputs;
 mod random;
 pub mod syntax;
 
@@ -23,8 +20,12 @@ use warpline_ops::UntypedTensor;
 use self::bind::Bound;
 use self::syntax::Argument;
 use crate::failure::{Failure, Result, failed, reworded, usage};
+use crate::options::Checks;
 use crate::options::Run;
 use crate::print::{count, note, out};
+use crate::{findings, outputs};
+use warpline::Checker;
+use warpline_driver::protocol::Finding;
 
 pub fn run(options: &Run) -> Result<()> {
     let arguments = parse(&options.arguments)?;
@@ -37,8 +38,7 @@ pub fn run(options: &Run) -> Result<()> {
     });
     outputs::check(arrays.chain(options.checks.sarif.as_deref()))?;
     let device = choose_device(options, &source)?;
-    let checker =
-        device.checker()?.map(|usual| findings::checker(usual, &options.checks)).transpose()?;
+    let checker = device.checker()?.map(|usual| checker(usual, &options.checks)).transpose()?;
     let device = checker.as_ref().map_or(Ok(device.clone()), |it| device.with_checker(it))?;
     let (kernel, stream) = (compile(&device, source, &options.kernel)?, device.new_stream()?);
     let bound = bind::bind(&stream, kernel.signature(), arguments, options.shared)?;
@@ -56,12 +56,11 @@ pub fn run(options: &Run) -> Result<()> {
     if let Some(checker) = &checker
         && outcome.as_ref().err().is_none_or(|it| it.kernel_fault().is_some())
     {
-        let summary = findings::show(checker);
+        let found: Vec<_> = checker.findings().iter().map(Finding::from).collect();
+        found.iter().for_each(findings::show);
+        let summary = findings::summary(&found, checker.suppressed());
         if let Some(path) = &options.checks.sarif {
-            outputs::save_text(
-                path,
-                &findings::sarif::log(&checker.findings(), options.checks.strict),
-            )?;
+            outputs::save_text(path, &findings::sarif::log(&found, checker.is_strict()))?;
         }
         if outcome.is_err() {
             return Err(failed!("{}: the checks found {summary}", launch.kernel.signature().name));
@@ -92,6 +91,15 @@ fn parse(arguments: &[OsString]) -> Result<Vec<Argument>> {
     let parse =
         |text: &OsString| syntax::parse(text).map_err(|why| usage!("`{}`: {why}", text.display()));
     arguments.iter().map(parse).collect()
+}
+
+/// The environment's checker, with the options' settings. It prints nothing itself.
+fn checker(usual: Checker, options: &Checks) -> Result<Checker> {
+    let limit = options.timeout.unwrap_or(usual.time_limit());
+    let checker =
+        if options.strict { usual.strict(true) } else { usual }.quiet(true).with_time_limit(limit);
+    let suppressed = options.suppressions.iter().try_fold(checker, Checker::with_suppression_file);
+    suppressed.map_err(|why| Failure::Failed(why.to_string()))
 }
 
 fn choose_device(options: &Run, source: &Source) -> Result<Device> {

@@ -62,7 +62,7 @@ pub(super) fn choose(members: &[Member<'_>], capability: Version) -> Option<usiz
 
 /// The PTX for the latest architecture up to `latest`, or else for the earliest.
 #[cfg(feature = "cpu")]
-pub(crate) fn ptx(file: &[u8], latest: Version, max_bytes: usize) -> Result<Vec<u8>> {
+pub fn ptx(file: &[u8], latest: Version, max_bytes: usize) -> Result<Vec<u8>> {
     use std::io::Read;
 
     const LZ4: u64 = 0x2000;

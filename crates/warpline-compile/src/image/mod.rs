@@ -16,7 +16,7 @@ mod writes;
 use std::collections::BTreeSet;
 
 #[cfg(feature = "cpu")]
-pub(crate) use fatbin::ptx as ptx_of_fatbin;
+pub use fatbin::ptx as ptx_of_fatbin;
 pub(crate) use ptx::version as ptx_version;
 pub use writes::may_write_variables;
 pub(crate) use writes::{is_read_only_ptx, note_read_only};
@@ -52,7 +52,7 @@ pub struct Variable {
 }
 
 /// Tells the three formats apart as the driver does, by their first bytes.
-pub(crate) fn format(image: &[u8]) -> Language {
+pub fn format(image: &[u8]) -> Language {
     match image {
         _ if image.starts_with(cubin::MAGIC) => Language::Cubin,
         _ if image.starts_with(fatbin::MAGIC) => Language::Fatbin,

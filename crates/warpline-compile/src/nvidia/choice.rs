@@ -65,7 +65,8 @@ fn output(version: Version, architectures: &[Version], target: Target) -> Result
         let oldest = architectures.iter().min().unwrap_or(&capability);
         return Err(format!("is too new for this device: it starts at capability {oldest}"));
     };
-    if let Some(best) = fitting.filter(|&code| machine_code_runs_on(code, capability)).max() {
+    let runs = |&code: &Version| machine_code_runs_on(code, capability) && !target.is_simulated();
+    if let Some(best) = fitting.filter(runs).max() {
         Ok(Output::Cubin(best))
     } else if version <= driver {
         Ok(Output::Ptx(closest))

@@ -25,7 +25,7 @@ impl Tool {
             Some(target) if target.needs_cuda_12() => {
                 format!("Install a toolkit for CUDA 12, or run `pip install {old}`.")
             }
-            Some(target) if target.driver != ANY_DRIVER => {
+            Some(target) if target.driver < ANY_DRIVER => {
                 format!("Install the CUDA toolkit, or run `pip install {new}`.")
             }
             _ => format!(

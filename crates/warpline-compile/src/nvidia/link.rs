@@ -134,6 +134,7 @@ pub fn link(
     let has_lto = objects.iter().any(|object| object.language == Language::LtoIr);
     let release = objects.iter().map(|object| object.release).max().unwrap_or(OLDEST_CUDA);
     let linked = match (Linker::suited(target, release), fallback) {
+        (_, Some(fallback)) if target.is_simulated() && !has_lto => fallback(),
         // A binary from elsewhere does not show its release, so a later copy may yet take it.
         (Ok(linkers), _) => first_success(linkers.map(|linker| linker.link(objects, target))),
         (Err(missing), Some(fallback)) if !has_lto => fallback().map_err(|error| {

@@ -169,8 +169,10 @@ impl Prebuilt {
     /// The best code for a device, or for none in particular.
     pub fn binary(&self, target: Option<Target>) -> Result<&Binary> {
         let runs = |member: &&Member| {
-            target.is_none_or(|Target { capability, driver }| {
-                member.architecture.runs_on(capability) && member.oldest_driver() <= driver
+            target.is_none_or(|target @ Target { capability, driver }| {
+                !(member.architecture.is_machine_code && target.is_simulated())
+                    && member.architecture.runs_on(capability)
+                    && member.oldest_driver() <= driver
             })
         };
         let best = self.members.iter().filter(runs).max_by_key(|member| member.architecture);

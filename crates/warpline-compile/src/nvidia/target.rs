@@ -10,6 +10,9 @@ pub const OLDEST_CUDA: Version = Version::new(12, 0);
 /// In a [`Target`], for code that is not meant for this machine's driver.
 pub(super) const ANY_DRIVER: Version = Version::new(u16::MAX, 0);
 
+/// As that, for the stand-in of `warpline check`. It takes PTX of any version, and nothing else.
+const STAND_IN: Version = Version::new(u16::MAX, 1);
+
 /// The device to compile for.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
@@ -20,6 +23,15 @@ pub struct Target {
 }
 
 impl Target {
+    /// A GPU that `warpline check` simulates.
+    pub fn simulated(capability: Version) -> Self {
+        Self { capability, driver: STAND_IN }
+    }
+
+    pub(super) fn is_simulated(self) -> bool {
+        self.driver == STAND_IN
+    }
+
     /// Whether its driver, or its device, is too old for the tools of CUDA 13.
     pub(super) fn needs_cuda_12(self) -> bool {
         self.driver.major() < 13 || self.capability < Version::new(7, 5)
@@ -44,6 +56,7 @@ impl fmt::Display for Target {
         write!(f, "compute capability {}", self.capability)?;
         match self.driver {
             ANY_DRIVER => Ok(()),
+            STAND_IN => f.write_str(" that is simulated, and takes only PTX"),
             driver => write!(f, " with a driver for CUDA {driver}"),
         }
     }

@@ -74,6 +74,7 @@ impl<'a> Unit<'a> {
             output.option(),
             "--std=c++17".to_owned(),
         ];
+        options.extend(target.is_simulated().then(|| "-lineinfo".to_owned()));
         // As on the other devices, a portable function need not say `__device__`.
         options
             .extend((source.language == Language::Portable).then(|| "-default-device".to_owned()));

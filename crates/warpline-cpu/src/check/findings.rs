@@ -99,7 +99,7 @@ impl Reporter {
     }
 
     /// Some lines of a file, as far as it has them. Compiled code may name one that is still on this machine.
-    pub(crate) fn lines(&self, file: &str, wanted: RangeInclusive<u32>) -> Option<String> {
+    pub fn lines(&self, file: &str, wanted: RangeInclusive<u32>) -> Option<String> {
         let known =
             self.texts.iter().find_map(|(name, text)| find_lines(name, text, file, &wanted));
         known.or_else(|| {

@@ -10,6 +10,7 @@ use warpline_sys::sync::Mutex;
 
 use super::access::{Kind, Manner, Threads};
 use super::{Tag, unwritten};
+use crate::surroundings::Usage;
 
 pub(super) const PAGE_BYTES: usize = 512;
 const WORDS: usize = PAGE_BYTES / 4;
@@ -406,6 +407,25 @@ impl Page {
         }
     }
 
+    /// How a cell has been used, if at all.
+    fn usage(&self, cell: usize) -> Option<Usage> {
+        let offset = cell << self.shift;
+        let is_set = |bits: &[u64]| bits[offset / 64] >> (offset % 64) & 1 != 0;
+        let mut usage = is_set(&self.sealed[0])
+            .then(|| if is_set(&self.sealed[1]) { Usage::Write } else { Usage::Read });
+        for plane in &self.planes {
+            if plane.manners != 0 && plane.cells[cell].time != 0 {
+                usage = usage.max(Some(match plane.cells[cell].manner().kind() {
+                    Kind::Read | Kind::Operand => Usage::Read,
+                    Kind::Write => Usage::Write,
+                    Kind::Update | Kind::Exchange | Kind::Swap => Usage::Atomic,
+                    _ => Usage::Flag,
+                }));
+            }
+        }
+        usage
+    }
+
     fn is_unwritten(&self, offset: usize) -> bool {
         self.tag(offset, 1).undefined == 0xff
     }
@@ -441,6 +461,28 @@ impl Pages {
     pub(super) fn find(&self, start: usize) -> Option<&Mutex<Page>> {
         let is_there = self.0[(start >> 16) % SHARDS].lock().contains_key(&(start / PAGE_BYTES));
         is_there.then(|| self.get(start))
+    }
+
+    /// All that the launch has used, in rising order.
+    pub fn uses(&self) -> Vec<(Range<usize>, Usage)> {
+        let mut numbers: Vec<usize> = Vec::new();
+        self.0.iter().for_each(|shard| numbers.extend(shard.lock().keys()));
+        numbers.sort_unstable();
+        let mut uses: Vec<(Range<usize>, Usage)> = Vec::new();
+        for start in numbers.into_iter().map(|number| number * PAGE_BYTES) {
+            let page = self.get(start).lock();
+            for cell in 0..PAGE_BYTES >> page.shift {
+                let Some(usage) = page.usage(cell) else { continue };
+                let range = start + (cell << page.shift)..start + ((cell + 1) << page.shift);
+                match uses.last_mut() {
+                    Some(last) if (last.0.end, last.1) == (range.start, usage) => {
+                        last.0.end = range.end
+                    }
+                    _ => uses.push((range, usage)),
+                }
+            }
+        }
+        uses
     }
 
     /// Ends a launch, once nothing has a page any more. One that has failed leaves its views as they were. Otherwise later launches

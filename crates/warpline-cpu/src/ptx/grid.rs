@@ -21,6 +21,7 @@ use super::registers::Geometry;
 use crate::check::{Findings, Pages, Promises, Reporter, unwritten};
 use crate::fault::Fault;
 use crate::launch::{Argument, Shape, View};
+use crate::surroundings::Surroundings;
 
 /// After so many rounds in which none of its clusters ended, a worker starts more.
 const PATIENCE: usize = 2048;
@@ -39,6 +40,35 @@ pub unsafe fn launch(
     shape: Shape,
     arguments: &[Argument],
     values: &[u8],
+) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { run(function, shape, arguments, values, None) }
+}
+
+/// As [`launch`], within a whole program. `parameters` has each at its [place](Function::parameters).
+/// What a checked launch writes stays, even if it fails.
+///
+/// # Safety
+/// The launch passed validation, and the kernel has no data race.
+pub unsafe fn launch_within(
+    surroundings: &dyn Surroundings,
+    function: &Function,
+    shape: Shape,
+    parameters: &[u8],
+) -> Result<()> {
+    let arguments: Vec<_> = function.parameters().map(Argument::Value).collect();
+    // SAFETY: the caller's promise, and there is no view.
+    unsafe { run(function, shape, &arguments, parameters, Some(surroundings)) }
+}
+
+/// # Safety
+/// As [`launch`].
+unsafe fn run(
+    function: &Function,
+    shape: Shape,
+    arguments: &[Argument],
+    values: &[u8],
+    surroundings: Option<&dyn Surroundings>,
 ) -> Result<()> {
     static LAUNCHES: AtomicU64 = AtomicU64::new(1);
     let (storage, parameter_range) = lay_out(function, arguments, values)?;
@@ -66,6 +96,7 @@ pub unsafe fn launch(
         function,
         shape,
         arguments,
+        surroundings,
         geometry: Geometry::new(shape.threads),
         cluster,
         cluster_blocks: shape.cluster_blocks(),
@@ -162,8 +193,15 @@ impl Launch<'_> {
             let about = (&*function.signature.name, self.shape);
             let outcome = (!is_again)
                 .then(|| reporter.conclude(about, findings, fatal, &|site| function.place(site)));
+            let is_undone = match self.surroundings.filter(|_| !is_again) {
+                Some(surroundings) => {
+                    surroundings.note_uses(pages.uses());
+                    false
+                }
+                None => !matches!(outcome, Some(Ok(()))),
+            };
             // SAFETY: the views are still valid, and the workers have ended.
-            unsafe { pages.finish(!matches!(outcome, Some(Ok(())))) };
+            unsafe { pages.finish(is_undone) };
             match outcome {
                 Some(outcome) => return outcome,
                 None => (promises.is_hasty, self.next, self.resident) = Default::default(),
@@ -260,6 +298,8 @@ impl<'l> Worker<'l> {
             }
             if self.running.len() < before {
                 launch.resident.fetch_sub(before - self.running.len().max(1), Relaxed);
+                let blocks = (before - self.running.len()) * launch.cluster_blocks;
+                launch.surroundings.inspect(|it| it.note_blocks(blocks));
                 waited = 0;
                 continue;
             }
@@ -277,6 +317,9 @@ impl<'l> Worker<'l> {
             if waited >= PATIENCE {
                 let room = capacity.saturating_sub(launch.resident.load(Relaxed) + 1);
                 self.start(before.min(room))?;
+                if self.running.len() == before && launch.function.polls {
+                    launch.surroundings.inspect(|it| it.note_waiting());
+                }
                 if let Some(watch) = self.watch.as_mut().filter(|_| self.running.len() == before) {
                     watch.review(launch, self.running.iter().map(Cluster::state))?;
                 }

@@ -27,14 +27,14 @@ use warpline_ptx::{Instruction, Kernel, Module, Placement};
 use warpline_types::{Error, Result, Signature, bail};
 
 use self::code::Code;
-pub use self::grid::launch;
+pub use self::grid::{launch, launch_within};
 use crate::check::Reporter;
 pub use crate::exposed::{Exposure, free};
 use crate::pages::{Pages, Usage};
 use crate::{MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Variable};
 
 /// An H100's multiprocessors.
-const PROCESSORS: usize = 132;
+pub const PROCESSORS: usize = 132;
 /// The most blocks in a cluster, as on an H100.
 const MAX_CLUSTER_BLOCKS: usize = 16;
 
@@ -61,6 +61,10 @@ impl Drop for Loaded {
 impl Loaded {
     fn constants(&self) -> Range<usize> {
         self.storage..self.storage + self.module.constant_bytes as usize
+    }
+
+    fn storage(&self) -> Range<usize> {
+        self.storage..self.storage + self.module.storage_bytes as usize
     }
 
     /// The last variable that starts at or before an address, or else the first.
@@ -101,7 +105,11 @@ impl Program {
         Some(Self::of_text(&String::from_utf8_lossy(parts.next()?), parts.next()?))
     }
 
-    fn of_text(name: &str, text: &[u8]) -> Result<Self> {
+    /// As [`load`](Self::load), for PTX that messages call `name`.
+    ///
+    /// # Errors
+    /// The same.
+    pub fn of_text(name: &str, text: &[u8]) -> Result<Self> {
         let module = Module::parse(name, text)?;
         let (bytes, alignment) = (module.storage_bytes as usize, module.storage_alignment as usize);
         let pages = Pages::new(bytes + alignment, Usage::Sparse)?;
@@ -165,6 +173,18 @@ impl Program {
         })
     }
 
+    /// Its declarations.
+    pub fn module(&self) -> &Module {
+        &self.0.module
+    }
+
+    /// Where the variable with exactly this symbol is.
+    pub fn symbol(&self, symbol: &str) -> Option<Range<usize>> {
+        let variable = self.0.module.variable(symbol)?;
+        let start = self.0.storage + variable.offset as usize;
+        Some(start..start + variable.bytes() as usize)
+    }
+
     /// Whether it has a variable that kernels may write.
     pub fn writes_variables(&self) -> bool {
         self.0.writes_variables
@@ -198,6 +218,21 @@ impl Function {
     /// What its directives ask of a launch.
     pub fn bounds(&self) -> Bounds {
         self.kernel.bounds
+    }
+
+    /// Where each parameter lies among the bytes of all.
+    pub fn parameters(&self) -> impl Iterator<Item = Range<usize>> {
+        self.kernel.parameters.iter().map(|it| it.offset as usize..(it.offset + it.bytes) as usize)
+    }
+
+    /// The local memory that a thread needs before it calls anything.
+    pub fn local_bytes(&self) -> usize {
+        self.entry().arrays.iter().map(|it| it.bytes as usize).sum()
+    }
+
+    /// Whether it has an atomic or a fence whose scope includes the host.
+    pub fn has_system_scope(&self) -> bool {
+        self.kernel.has_system_scope
     }
 
     /// The most threads in one of its blocks.

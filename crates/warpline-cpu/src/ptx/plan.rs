@@ -11,11 +11,13 @@ use super::memory::Window;
 use super::registers::Geometry;
 use crate::fault::Fault;
 use crate::launch::{Argument, Shape};
+use crate::surroundings::Surroundings;
 
 pub struct Launch<'l> {
     pub function: &'l Function,
     pub shape: Shape,
     pub arguments: &'l [Argument],
+    pub surroundings: Option<&'l dyn Surroundings>,
     pub geometry: Geometry,
     /// The blocks of a cluster on each axis, and in all.
     pub cluster: [u32; 3],

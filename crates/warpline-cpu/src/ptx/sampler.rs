@@ -76,7 +76,7 @@ impl Image {
         let ([Some(x), Some(y), Some(z)], size) =
             (indices.map(|it| it.map(|it| it as usize)), usize::from(self.channel_bytes))
         else {
-            return [0; 4];
+            return self.border;
         };
         let first =
             level.texels + (z * level.size[1] as usize + y) * level.row + x * self.texel_bytes();
@@ -179,6 +179,8 @@ impl Image {
     /// # Safety
     /// The texels are valid.
     pub(super) unsafe fn sample(&self, lookup: &Lookup, detail: f32) -> [u32; 4] {
+        let [bias, least, greatest] = self.detail;
+        let detail = (detail + bias).min(greatest).max(least);
         let fixed = (detail.clamp(0.0, (self.levels - 1) as f32) * 256.0) as u32;
         let (number, upper) =
             if self.blends_levels { (fixed >> 8, fixed & 255) } else { ((fixed + 128) >> 8, 0) };

@@ -25,7 +25,10 @@ impl<'m> Decoder<'_, 'm> {
         match self.one_of("cta cluster gpu gl sys") {
             Some("cta") => Scope::Block,
             Some("cluster") => Scope::Cluster,
-            _ => Scope::Grid,
+            word => {
+                self.linker.kernel.has_system_scope |= word == Some("sys");
+                Scope::Grid
+            }
         }
     }
 

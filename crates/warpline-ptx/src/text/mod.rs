@@ -3,5 +3,6 @@
 pub mod body;
 pub mod constant;
 pub mod declaration;
+pub mod join;
 pub mod lexer;
 pub mod module;

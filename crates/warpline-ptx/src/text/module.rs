@@ -83,15 +83,26 @@ pub(crate) enum Item {
     Variable(usize),
 }
 
+/// Who else may use or define a symbol that a text defines.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Linkage {
+    Own,
+    Visible,
+    Weak,
+}
+
 /// A text whose declarations have been read. Its constants and then its global variables lie in one
 /// piece of memory, its *storage*.
 pub struct Module {
     pub(crate) name: String,
-    text: String,
+    pub(crate) text: String,
     pub(crate) functions: Vec<Header>,
     pub(crate) variables: Vec<Variable>,
     pub(crate) items: HashMap<String, Item>,
+    pub(crate) definitions: Vec<(String, Linkage)>,
     pub(crate) files: HashMap<u32, String>,
+    /// The architecture that it was made for, such as 90.
+    pub architecture: u32,
     /// The size of the constants.
     pub constant_bytes: u64,
     /// The size of the storage.
@@ -121,7 +132,9 @@ impl Module {
             functions: Vec::new(),
             variables: Vec::new(),
             items: HashMap::new(),
+            definitions: Vec::new(),
             files: HashMap::new(),
+            architecture: 0,
             constant_bytes: 0,
             storage_bytes: 0,
             storage_alignment: 1,
@@ -139,10 +152,10 @@ impl Module {
     }
 
     fn directive(&mut self, lexer: &mut Lexer<'_>) -> Result<()> {
-        let mut is_external = false;
-        while let Token::Dotted(linkage @ ("extern" | "visible" | "weak" | "common")) = lexer.token
-        {
-            is_external |= linkage == "extern";
+        let (mut is_external, mut linkage) = (false, Linkage::Own);
+        while let Token::Dotted(word @ ("extern" | "visible" | "weak" | "common")) = lexer.token {
+            is_external |= word == "extern";
+            linkage = if word == "visible" { Linkage::Visible } else { Linkage::Weak };
             lexer.next();
         }
         match lexer.token {
@@ -152,7 +165,8 @@ impl Module {
             }
             Token::Dotted("target") => {
                 lexer.next();
-                lexer.name()?;
+                let number = lexer.name()?.trim_matches(|it: char| !it.is_ascii_digit()).parse();
+                self.architecture = self.architecture.max(number.unwrap_or(0));
                 while lexer.eat(b',') {
                     lexer.name()?;
                 }
@@ -185,10 +199,13 @@ impl Module {
             Token::Dotted("entry" | "func") => {
                 let header = header(lexer)?;
                 self.add_body(&header, lexer)?;
+                self.definitions.extend(header.body.map(|_| (header.name.clone(), linkage)));
                 self.add_function(header)?;
             }
             Token::Dotted("global" | "const" | "shared") => {
                 for declaration in lexer.declarations()? {
+                    self.definitions
+                        .extend((!is_external).then(|| (declaration.name.clone(), linkage)));
                     self.add_variable(Variable { declaration, is_external, offset: 0 })?;
                 }
             }
@@ -285,6 +302,12 @@ impl Module {
     /// The variables that lie in the storage.
     pub fn variables(&self) -> impl Iterator<Item = &Variable> {
         self.variables.iter().filter(|variable| variable.is_stored())
+    }
+
+    /// One of those, by its symbol.
+    pub fn variable(&self, symbol: &str) -> Option<&Variable> {
+        let &Item::Variable(index) = self.items.get(symbol)? else { return None };
+        Some(&self.variables[index]).filter(|variable| variable.is_stored())
     }
 
     /// The symbols of the kernels.

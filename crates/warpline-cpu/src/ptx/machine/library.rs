@@ -80,7 +80,8 @@ impl Machine<'_, '_> {
                     self.print(Arguments { thread, next: second, count: 0 }, first, &mut printed)?
                 }
                 Callee::Allocate => {
-                    let block = heap::allocate(first, second, self.events.is_some());
+                    let limit = self.launch.surroundings.map_or(usize::MAX, |it| it.heap_bytes());
+                    let block = heap::allocate(first, second, limit, self.events.is_some());
                     if let (Some(block), Some(slot)) = (&block, call.results.first()) {
                         self.report(|| Event::Allocated(thread, block.clone(), *slot));
                     }
@@ -119,7 +120,9 @@ impl Machine<'_, '_> {
             }
             Ok(())
         });
-        if !printed.is_empty() {
+        if let Some(surroundings) = self.launch.surroundings {
+            surroundings.print(&printed);
+        } else if !printed.is_empty() {
             let mut out = std::io::stdout().lock();
             // As in C, a closed pipe does not stop the program.
             let _ = out.write_all(&printed).and_then(|()| out.flush());

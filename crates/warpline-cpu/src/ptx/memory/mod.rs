@@ -15,6 +15,7 @@ use super::plan::Launch;
 use crate::exposed;
 use crate::fault::{Actor, Fault, Owner, Place};
 use crate::launch::{Argument, View};
+use crate::surroundings::Allocation;
 
 /// An access further than this from all memory is not blamed on any.
 const REACH: u64 = 1 << 34;
@@ -152,13 +153,24 @@ impl<'l> Memory<'l> {
             Some(variable) => {
                 Window::global(variable.address..variable.address + variable.bytes, true)
             }
-            None => Window::global(self.exposed(address, bytes)?, true),
+            None => match self.allocation(address, bytes) {
+                Some(Allocation { address, host, bytes, is_writable, .. }) => {
+                    Window { start: address, ..Window::global(host..host + bytes, is_writable) }
+                }
+                None => Window::global(self.exposed(address, bytes)?, true),
+            },
         };
         if self.global.len() >= self.launch.windows.len() + KEPT {
             self.global.remove(self.launch.windows.len());
         }
         self.global.push(window);
         Some(window)
+    }
+
+    /// The program's allocation that has these bytes.
+    pub fn allocation(&self, address: u64, bytes: u64) -> Option<Allocation> {
+        let found = self.launch.surroundings?.allocation(address)?;
+        (bytes <= found.address + found.bytes as u64 - address).then_some(found)
     }
 
     /// An exposed range that has these bytes.
@@ -205,6 +217,11 @@ impl<'l> Memory<'l> {
         let place = self.nearest(address as usize);
         let is_read_only =
             launch.windows.iter().any(|window| window.find(address, bytes, false).is_some());
+        let is_in_module = launch.function.program.storage().contains(&(address as usize));
+        if let Some(surroundings) = launch.surroundings.filter(|_| !is_read_only && !is_in_module) {
+            let (kind, what, index) = surroundings.refusal(&access, address);
+            return index.into_iter().fold(Fault::new(kind, actor, what), Fault::with_index);
+        }
         match (is_read_only, &place) {
             (true, None) => Fault::new(
                 FaultKind::ReadOnly,

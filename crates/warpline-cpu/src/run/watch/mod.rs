@@ -173,7 +173,7 @@ impl<'f> Watch<'f> {
     }
 
     pub fn allocate(&mut self, bytes: u64) -> usize {
-        let block = heap::allocate(bytes, 0, true);
+        let block = heap::allocate(bytes, 0, usize::MAX, true);
         block.inspect(|block| self.inspector.allocate(block.clone())).map_or(0, |block| block.start)
     }
 }

@@ -74,6 +74,8 @@ unsafe fn object(texels: &Texels, sampling: &Sampling, is_surface: bool) -> RawO
         blends_levels: sampling.level_filter == Filter::Linear,
         normalized_coordinates: sampling.normalized_coordinates,
         normalized_reads: sampling.normalized_reads,
+        border: [0; 4],
+        detail: [0.0, 0.0, f32::INFINITY],
     };
     // SAFETY: the caller's promise.
     let object = unsafe { Object::new(image) };

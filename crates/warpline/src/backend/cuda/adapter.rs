@@ -134,7 +134,12 @@ impl CudaAdapter {
     }
 
     pub fn target(&self) -> Target {
-        Target { capability: self.summary.version, driver: self.driver.version }
+        let (capability, driver) = (self.summary.version, self.driver.version);
+        if self.driver.is_stand_in {
+            Target::simulated(capability)
+        } else {
+            Target { capability, driver }
+        }
     }
 }
 

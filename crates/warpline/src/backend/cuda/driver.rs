@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use warpline_compile::nvidia::OLDEST_CUDA;
 use warpline_sys::bindings::cuda::Functions;
-use warpline_sys::finder::VendorLibrary;
+use warpline_sys::finder::{self, VendorLibrary};
 use warpline_sys::library::Library;
 use warpline_types::{Error, Result, Version, bail, error};
 
@@ -31,6 +31,8 @@ pub(crate) struct Driver {
     library: Library<Functions>,
     /// The newest CUDA that it supports.
     pub version: Version,
+    /// Whether it is that of `warpline check`.
+    pub is_stand_in: bool,
 }
 
 impl Driver {
@@ -41,9 +43,13 @@ impl Driver {
     }
 
     fn open() -> Result<Self> {
-        // SAFETY: this is the driver.
-        let library = unsafe { Library::open(&WANTED) }?;
-        let mut driver = Self { library, version: Version::new(0, 0) };
+        let found = finder::open(&WANTED)?;
+        // SAFETY: this is the driver, and a function of that name is the stand-in's.
+        let (attach, library) = unsafe {
+            (found.library.get::<extern "C" fn()>("warpline_attach"), Library::new(found)?)
+        };
+        let is_stand_in = attach.map(|attach| attach()).is_ok();
+        let mut driver = Self { library, version: Version::new(0, 0), is_stand_in };
         // SAFETY: both calls are allowed at any time.
         let (version, started) =
             unsafe { (query!(driver, cuDriverGetVersion(_)), call!(driver, cuInit(0))) };

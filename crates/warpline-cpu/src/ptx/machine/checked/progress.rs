@@ -96,7 +96,11 @@ impl Watch<'_> {
         }
         // The host, or another stream, may yet change what is exposed.
         let is_open = progress.polled.drain().any(|it| {
-            exposed::find(it..it + 1, &mut None).is_some() && crate::heap::find(it).is_none()
+            let is_open = match launch.surroundings {
+                Some(surroundings) => surroundings.may_change(it),
+                None => exposed::find(it..it + 1, &mut None).is_some(),
+            };
+            is_open && crate::heap::find(it).is_none()
         });
         if progress.states.insert(hasher.finish()) || is_open {
             return Ok(());

@@ -18,6 +18,7 @@ use crate::check::{Reach, Tag, unwritten};
 use crate::fault::{Fault, Owner, Place};
 use crate::launch::{Argument, View};
 use crate::ptx::plan::Launch;
+use crate::surroundings::Allocation;
 use crate::{exposed, heap};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,6 +55,14 @@ impl<'l> Region<'l> {
 
     fn on_host(range: Range<usize>, owner: Owner<'l>, reach: Option<Reach>, life: Life) -> Self {
         Self::new(range.start as u64..range.end as u64, owner, reach, life)
+    }
+
+    fn of_allocation(it: Allocation, argument: Option<usize>) -> Self {
+        let (range, owner) =
+            (it.address..it.address + it.bytes as u64, Owner::Allocation(it.number, argument));
+        let life = if it.is_open { Life::Open } else { Life::Own };
+        let region = Self::new(range, owner, Some(Reach::Grid), life);
+        Self { host: it.host, is_writable: it.is_writable, ..region }
     }
 
     #[inline(always)]
@@ -109,7 +118,7 @@ pub struct Regions<'l> {
     given: usize,
     /// The number of the view that each parameter at some offset points into.
     pub parameters: Vec<(u64, u32)>,
-    /// The last exposed one that was found.
+    /// The last exposed one, or allocation, that was found.
     exposed: Option<Region<'l>>,
 }
 
@@ -144,6 +153,18 @@ impl<'l> Regions<'l> {
             });
             let slot = launch.function.kernel.parameters.get(index);
             parameters.extend(slot.map(|slot| (slot.offset.into(), all.len() as u32)));
+        }
+        for (index, slot) in launch.function.parameters().enumerate() {
+            let Some(surroundings) = launch.surroundings else { break };
+            // Any aligned word of an argument may be a pointer.
+            for offset in (slot.start.next_multiple_of(8)..slot.end.saturating_sub(7)).step_by(8) {
+                // SAFETY: the word is among the launch's parameters, which are aligned.
+                let word = unsafe { *((launch.parameter_range.start + offset) as *const u64) };
+                if let Some(allocation) = surroundings.allocation(word) {
+                    all.push(Region::of_allocation(allocation, Some(index)));
+                    parameters.push((offset as u64, all.len() as u32));
+                }
+            }
         }
         all.push(Region::on_host(
             launch.parameter_range.clone(),
@@ -310,9 +331,14 @@ impl<'l> Checked<'_, '_, 'l> {
             let life = if block.is_freed { Life::Freed } else { Life::Open };
             return Some(Region::on_host(block.range, Owner::Heap, Some(Reach::Grid), life));
         }
-        let range = self.machine.memory.exposed(address, bytes as u64)?;
-        self.watch.regions.exposed =
-            Some(Region::on_host(range, Owner::Exposed, Some(Reach::Grid), Life::Open));
+        let memory = &mut self.machine.memory;
+        self.watch.regions.exposed = Some(match memory.allocation(address, bytes as u64) {
+            Some(allocation) => Region::of_allocation(allocation, None),
+            None => {
+                let range = memory.exposed(address, bytes as u64)?;
+                Region::on_host(range, Owner::Exposed, Some(Reach::Grid), Life::Open)
+            }
+        });
         self.watch.regions.exposed
     }
 

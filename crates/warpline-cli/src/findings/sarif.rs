@@ -4,25 +4,25 @@ use std::path::Path;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use warpline::{FaultSite, KernelFault};
+use warpline_driver::protocol::{Finding, Spot};
 
 /// What a path in a URI may not hold as it is.
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// With `is_strict`, warnings have the level of errors.
-pub fn log(findings: &[KernelFault], is_strict: bool) -> String {
-    let mut kinds: Vec<_> = findings.iter().map(|fault| fault.kind.name()).collect();
+pub fn log(findings: &[Finding], is_strict: bool) -> String {
+    let mut kinds: Vec<_> = findings.iter().map(|finding| &finding.kind).collect();
     kinds.sort_unstable();
     kinds.dedup();
-    let result = |fault: &KernelFault| {
-        let hint = fault.hint.map_or(String::new(), |hint| format!("\nHelp: {hint}"));
+    let result = |finding: &Finding| {
+        let hint = finding.hint.as_ref().map_or(String::new(), |hint| format!("\nHelp: {hint}"));
         json!({
-            "ruleId": fault.kind.name(),
-            "level": if fault.is_warning && !is_strict { "warning" } else { "error" },
-            "message": { "text": format!("{}{hint}", fault.message) },
-            "locations": Vec::from_iter(location(&fault.site)),
-            "relatedLocations": Vec::from_iter(fault.other.as_ref().and_then(location)),
+            "ruleId": &finding.kind,
+            "level": if finding.is_warning && !is_strict { "warning" } else { "error" },
+            "message": { "text": format!("{}{hint}", finding.message) },
+            "locations": Vec::from_iter(finding.spots.first().and_then(location)),
+            "relatedLocations": Vec::from_iter(finding.spots.iter().skip(1).filter_map(location)),
         })
     };
     let rules: Vec<_> = kinds.iter().map(|id| json!({ "id": id })).collect();
@@ -35,10 +35,10 @@ pub fn log(findings: &[KernelFault], is_strict: bool) -> String {
     )
 }
 
-fn location(site: &FaultSite) -> Option<Value> {
-    let (file, line) = site.location.as_ref()?;
+fn location(spot: &Spot) -> Option<Value> {
+    let (file, line) = spot.location.as_ref()?;
     let place = json!({ "artifactLocation": { "uri": uri(Path::new(file)) }, "region": { "startLine": line } });
-    Some(json!({ "physicalLocation": place, "message": { "text": site.label } }))
+    Some(json!({ "physicalLocation": place, "message": { "text": spot.label } }))
 }
 
 /// A file below the current folder is named from there, as services name a repository's files.

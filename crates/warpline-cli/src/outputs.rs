@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use warpline_ops::{UntypedTensor, npy};
 
-use super::draft::Draft;
+use crate::draft::Draft;
 use crate::failure::{Failure, Result, failed, usage};
 
 /// As many as Linux follows.

@@ -1,0 +1,369 @@
+//! Allocations of every kind, by the addresses that the program knows them by.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use warpline_cpu::check::unwritten;
+use warpline_cpu::ptx::Program;
+use warpline_sys::sync::Mutex;
+use warpline_types::FaultKind;
+
+use super::addresses::{self, Pages};
+use super::advice::Advice;
+use super::context::Context;
+use super::handles::Object;
+use super::pool::{Access, Pool};
+use super::{capture, device};
+use crate::call;
+use crate::code::{Code, Result, require};
+use crate::report::{self, Fault, Site};
+
+/// So many freed allocations are remembered, for reports.
+const REMEMBERED: usize = 4096;
+/// The numbers of variables start here, so that those of allocations count the program's calls.
+const FIRST_VARIABLE: u64 = 1 << 40;
+
+pub enum Kind {
+    Device,
+    Pooled(Arc<Pool>),
+    /// That of a graph's node. It comes and goes with each launch, and keeps its address.
+    OfGraph,
+    /// A run of mappings in reserved addresses.
+    Mapped(Access),
+    /// Another process's.
+    Imported,
+    Variable {
+        name: String,
+        is_constant: bool,
+        _program: Arc<Program>,
+    },
+    Managed,
+    Pinned,
+    Registered,
+}
+
+/// What outlives an allocation.
+#[derive(Clone)]
+pub struct Label {
+    pub number: u64,
+    pub variable: Option<String>,
+    pub addresses: Range<usize>,
+    pub made: Site,
+    /// Where it has been freed, though that may still be queued.
+    pub freed: Option<Site>,
+}
+
+pub struct Block {
+    pub kind: Kind,
+    pub number: u64,
+    pub address: usize,
+    pub host: usize,
+    pub bytes: usize,
+    pub context: Arc<Context>,
+    /// Those of the call that made it.
+    pub flags: u32,
+    pub call: &'static str,
+    pub made: Site,
+    pub pages: Option<Arc<Pages>>,
+    pub state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// Where it has been freed, though that may still be queued.
+    pub freed: Option<Site>,
+    /// Whether the work that runs now must not use it.
+    pub is_gone: bool,
+    pub advice: Advice,
+    /// What its pages are in, once other processes can open it.
+    pub file: Option<File>,
+    /// For another process's, the inode of that and how often it has been opened.
+    pub opened: (u64, usize),
+}
+
+struct Table {
+    blocks: BTreeMap<usize, Arc<Block>>,
+    freed: VecDeque<Label>,
+}
+
+static TABLE: Mutex<Table> = Mutex::new(Table { blocks: BTreeMap::new(), freed: VecDeque::new() });
+
+/// Addresses for a device's memory.
+pub fn addresses_for(bytes: usize, alignment: usize) -> usize {
+    addresses::for_device(bytes, alignment, &|range| {
+        super::reserved::overlaps(&range) || overlapping(range).is_some()
+    })
+}
+
+/// Makes an allocation with pages of its own.
+pub fn allocate(
+    context: &Arc<Context>,
+    kind: Kind,
+    bytes: usize,
+    flags: u32,
+) -> Result<Arc<Block>> {
+    Code::OUT_OF_MEMORY.unless(bytes <= 2 * device::memory_bytes())?;
+    let (address, pages) = if matches!(kind, Kind::Managed | Kind::Pinned) {
+        let pages = Pages::shared_with_host(bytes)?;
+        (pages.0.start, pages)
+    } else {
+        let mut pages = Pages::new(bytes)?;
+        if !matches!(kind, Kind::Imported) {
+            let device = if let Kind::Pooled(pool) = &kind { pool.device } else { context.device };
+            pages.1 = Some(device::Charge::new(device, bytes)?);
+        }
+        (addresses_for(bytes, 0), pages)
+    };
+    let block = Block::new(context, kind, address..address + bytes, pages.0.start);
+    let block = add(Block { flags, pages: Some(Arc::new(pages)), ..block });
+    block.begin();
+    Ok(block)
+}
+
+pub fn add(block: Block) -> Arc<Block> {
+    let block = Arc::new(block);
+    let replaced = TABLE.lock().blocks.insert(block.address, Arc::clone(&block));
+    drop(replaced);
+    block
+}
+
+/// The allocation that has an address, or ends at it.
+pub fn at_or_before(address: usize) -> Option<Arc<Block>> {
+    let table = TABLE.lock();
+    let block = table.blocks.range(..=address).next_back()?.1;
+    (address - block.address <= block.bytes).then(|| Arc::clone(block))
+}
+
+pub fn find(address: usize) -> Option<Arc<Block>> {
+    at_or_before(address).filter(|block| address < block.address + block.bytes)
+}
+
+pub fn overlapping(range: Range<usize>) -> Option<Arc<Block>> {
+    let table = TABLE.lock();
+    let block = table.blocks.range(..range.end).next_back()?.1;
+    (block.address + block.bytes > range.start).then(|| Arc::clone(block))
+}
+
+pub fn all(is_wanted: impl Fn(&Block) -> bool) -> Vec<Arc<Block>> {
+    TABLE.lock().blocks.values().filter(|block| is_wanted(block)).cloned().collect()
+}
+
+/// The allocation that an address most likely belongs to, which may be one that has been freed.
+pub fn nearest(address: usize) -> Option<Label> {
+    let table = TABLE.lock();
+    let around = [table.blocks.range(..=address).next_back(), table.blocks.range(address..).next()];
+    let living = around.map(|found| found.map(|it| it.1.label())).into_iter().flatten();
+    let distance = |Label { addresses, .. }: &Label| {
+        addresses.start.saturating_sub(address).max(address.saturating_sub(addresses.end - 1))
+    };
+    let is_near = |it: &Label| match addresses::OF_DEVICES.contains(&address) {
+        true => distance(it) <= it.addresses.len().max(addresses::GRANULE),
+        false => distance(it) <= 1,
+    };
+    living.chain(table.freed.iter().cloned()).filter(is_near).min_by_key(distance)
+}
+
+/// Whether an address that no allocation has cannot be the host's own either.
+pub fn is_stray(address: usize) -> bool {
+    (addresses::OF_DEVICES.start..addresses::SHARED.end).contains(&address)
+}
+
+pub fn labelled(number: u64) -> Option<Label> {
+    let freed = || TABLE.lock().freed.iter().find(|label| label.number == number).cloned();
+    all(|block| block.number == number).pop().map(|block| block.label()).or_else(freed)
+}
+
+impl Label {
+    /// Such as "byte 12 of allocation 3".
+    pub fn byte(&self, address: usize) -> String {
+        let offset = address.wrapping_sub(self.addresses.start) as isize;
+        format!("byte {offset} of {}", self.name())
+    }
+
+    pub fn name(&self) -> String {
+        self.variable.as_ref().map_or(format!("allocation {}", self.number), |it| format!("`{it}`"))
+    }
+
+    /// Where it was freed and made, with words for each.
+    pub fn sites(&self) -> impl Iterator<Item = (&Site, String)> {
+        let made = self.variable.is_none().then_some((&self.made, "made"));
+        let sites = self.freed.iter().map(|site| (site, "freed")).chain(made);
+        sites.map(|(site, verb)| (site, format!("{} was {verb} here", self.name())))
+    }
+
+    pub fn explain(&self, fault: Fault) -> Fault {
+        self.sites().fold(fault, |fault, (site, label)| fault.at(site, label))
+    }
+}
+
+impl Block {
+    /// One that owns no pages.
+    pub fn new(context: &Arc<Context>, kind: Kind, addresses: Range<usize>, host: usize) -> Self {
+        static NEXT: [AtomicU64; 2] = [AtomicU64::new(1), AtomicU64::new(FIRST_VARIABLE)];
+        let is_variable = matches!(kind, Kind::Variable { .. });
+        Self {
+            kind,
+            number: NEXT[usize::from(is_variable)].fetch_add(1, Relaxed),
+            address: addresses.start,
+            host,
+            bytes: addresses.len(),
+            context: Arc::clone(context),
+            flags: 0,
+            call: if is_variable { "a module" } else { call::name() },
+            made: if is_variable { Site::default() } else { Site::here() },
+            pages: None,
+            state: Mutex::default(),
+        }
+    }
+
+    pub fn label(&self) -> Label {
+        let (number, addresses) = (self.number, self.address..self.address + self.bytes);
+        let variable = match &self.kind {
+            Kind::Variable { name, .. } => Some(name.clone()),
+            _ => None,
+        };
+        let freed = self.state.lock().freed.clone();
+        Label { number, variable, addresses, made: self.made.clone(), freed }
+    }
+
+    pub fn on_host(&self) -> Range<usize> {
+        self.host..self.host + self.bytes
+    }
+
+    pub fn device(&self) -> usize {
+        if let Kind::Pooled(pool) = &self.kind { pool.device } else { self.context.device }
+    }
+
+    /// Whether the host may use it directly.
+    pub fn is_hosts(&self) -> bool {
+        matches!(self.kind, Kind::Managed | Kind::Pinned | Kind::Registered)
+    }
+
+    /// Whether the host, or another process, may change it at any time.
+    pub fn is_open(&self) -> bool {
+        self.is_hosts() || matches!(self.kind, Kind::Imported) || self.state.lock().file.is_some()
+    }
+
+    /// Whether a context's kernels may write it, if they can reach it.
+    pub fn access_from(&self, context: &Context) -> Option<bool> {
+        match &self.kind {
+            _ if self.state.lock().is_gone => None,
+            Kind::Pooled(pool) => pool.state.lock().access[context.device],
+            Kind::Mapped(access) => access[context.device],
+            Kind::Variable { is_constant, .. } => Some(!is_constant),
+            Kind::Registered => Some(self.flags & 8 == 0),
+            Kind::Managed | Kind::Pinned | Kind::Imported | Kind::OfGraph => Some(true),
+            Kind::Device => {
+                let own = self.context.serial;
+                (own == context.serial || context.settings.lock().peers.contains(&own))
+                    .then_some(true)
+            }
+        }
+    }
+
+    /// Makes it usable, with nothing written yet.
+    pub fn begin(&self) {
+        self.state.lock().is_gone = false;
+        if report::is_checked()
+            && matches!(self.kind, Kind::Device | Kind::Pooled(_) | Kind::OfGraph)
+        {
+            unwritten::Allocation::new(self.on_host()).begin();
+        }
+    }
+
+    /// Ends its use, though its pages stay as long as anything holds it.
+    pub fn end(&self) {
+        self.state.lock().is_gone = true;
+        if !matches!(self.kind, Kind::OfGraph) {
+            self.remove();
+        }
+    }
+
+    pub fn remove(&self) {
+        let (label, mut table) = (self.label(), TABLE.lock());
+        let is_listed = table.blocks.get(&self.address).is_some_and(|it| it.number == self.number);
+        let removed = if is_listed { table.blocks.remove(&self.address) } else { None };
+        // The host's own addresses will be used again.
+        if is_stray(self.address) && label.freed.is_some() {
+            table.freed.truncate(REMEMBERED - 1);
+            table.freed.push_front(label);
+        }
+        drop(table);
+        if removed.is_some() && (self.is_hosts() || self.pages.is_none()) {
+            addresses::forget(self.pages.as_ref().map_or(self.on_host(), |it| it.0.clone()));
+        }
+    }
+}
+
+/// The allocation that a call may free, which counts as freed from now on.
+pub fn claim(address: usize, is_fitting: fn(&Kind) -> bool) -> Result<Arc<Block>> {
+    let block = find(address);
+    let label = block.as_ref().map(|block| block.label()).or_else(|| nearest(address));
+    let what = match (block, &label) {
+        (_, Some(label @ Label { freed: Some(_), .. })) => {
+            format!("{} has been freed before", label.name())
+        }
+        (Some(block), _) if block.address == address && is_fitting(&block.kind) => {
+            if !matches!(block.kind, Kind::OfGraph) {
+                let site = Site::here();
+                block.state.lock().freed = Some(site);
+            }
+            if let Kind::Pooled(pool) = &block.kind {
+                pool.note_free(block.bytes);
+            }
+            return Ok(block);
+        }
+        (Some(block), Some(label)) if block.address == address => {
+            format!("this call cannot free {}, which came from {}", label.name(), block.call)
+        }
+        (_, Some(label)) => format!("the pointer is to {}, not to its start", label.byte(address)),
+        (_, None) => "the pointer is not to memory that CUDA has allocated".to_owned(),
+    };
+    label
+        .iter()
+        .fold(Fault::of_call(FaultKind::Freed, what), |it, label| label.explain(it))
+        .report();
+    Err(Code::INVALID_VALUE)
+}
+
+/// Frees an allocation once its device is idle, as a GPU's driver does.
+pub fn free(address: usize, is_fitting: fn(&Kind) -> bool) -> Result {
+    let context = Context::current()?;
+    if address == 0 {
+        return Ok(());
+    }
+    capture::forbid_unsafe_call()?;
+    let block = claim(address, is_fitting)?;
+    context.wait();
+    for (_, other) in Context::handles().list() {
+        if other.serial != context.serial && block.access_from(&other).is_some() {
+            other.wait();
+        }
+    }
+    block.end();
+    context.health()
+}
+
+pub fn register(address: usize, bytes: usize, flags: u32) -> Result {
+    let context = Context::current()?;
+    require(address != 0 && bytes != 0 && flags < 16 && !is_stray(address))?;
+    let addresses = address..address.checked_add(bytes).ok_or(Code::INVALID_VALUE)?;
+    Code::ALREADY_REGISTERED.unless(overlapping(addresses.clone()).is_none())?;
+    add(Block { flags, ..Block::new(&context, Kind::Registered, addresses, address) });
+    Ok(())
+}
+
+pub fn end_context(context: &Context) {
+    let site = Site::here();
+    for block in all(|block| block.context.serial == context.serial) {
+        // These are a device's, or are shared by all.
+        if !matches!(block.kind, Kind::Pooled(_) | Kind::Mapped(_) | Kind::Variable { .. }) {
+            *block.state.lock() =
+                State { freed: Some(site.clone()), is_gone: true, ..State::default() };
+            block.remove();
+        }
+    }
+}
