@@ -1,6 +1,6 @@
 //! The command's side: a folder with the stand-ins, and what makes a program use them.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -31,27 +31,44 @@ pub fn install(folder: &Path, library: &[u8], settings: &Settings) -> io::Result
         .chain(others)
         .try_for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes))?;
     symlink("libcuda.so.1", folder.join("libcuda.so"))?;
-    symlink("libcudart.so.13", folder.join("libcudart.so"))
+    link_runtime(folder, 13)
+}
+
+/// Chooses the major version of the runtime that a linker finds in the folder.
+///
+/// # Errors
+/// If the link cannot be made.
+pub fn link_runtime(folder: &Path, version: u16) -> io::Result<()> {
+    let link = folder.join("libcudart.so");
+    let _ = std::fs::remove_file(&link);
+    symlink(format!("libcudart.so.{version}"), link)
+}
+
+/// Sets a variable that is a list, with some entries before what it has now and some after.
+fn extend(command: &mut Command, name: &str, first: &[PathBuf], last: &[PathBuf]) {
+    let old = std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let all: Vec<_> = first.iter().chain(&old).chain(last).map(|it| it.as_os_str()).collect();
+    command.env(name, all.join(OsStr::new(":")));
+}
+
+/// Lets a command build with NVIDIA's wheels. They put nvcc on no path, keep libraries where it does
+/// not look, and lack those that a linker needs for the driver and the shared runtime.
+pub fn offer_tools(command: &mut Command, folder: &Path, nvcc: Option<&Path>) {
+    let beside = |name: &str| Vec::from_iter(nvcc.map(|nvcc| nvcc.with_file_name(name)));
+    extend(command, "LIBRARY_PATH", &[], &[beside("../lib"), vec![folder.into()]].concat());
+    if nvcc.is_some() {
+        extend(command, "PATH", &[], &beside(""));
+    }
 }
 
 /// Makes a command, and all that it starts, use the stand-ins in a folder.
 ///
 /// They are loaded ahead of time, since a path that a program was linked with can beat the library path.
 pub fn surround(command: &mut Command, folder: &Path) {
-    let mut prepend = |name: &str, first: &OsStr| {
-        let rest = std::env::var_os(name).filter(|it| !it.is_empty());
-        command.env(
-            name,
-            Vec::from_iter([first.to_owned()].into_iter().chain(rest)).join(OsStr::new(":")),
-        );
-    };
-    prepend("LD_LIBRARY_PATH", folder.as_ref());
-    prepend(
-        "LD_PRELOAD",
-        &FRONTS.map(|(name, _)| OsString::from(folder.join(name))).join(OsStr::new(":")),
-    );
+    extend(command, "LD_LIBRARY_PATH", &[folder.into()], &[]);
+    extend(command, "LD_PRELOAD", &FRONTS.map(|(name, _)| folder.join(name)), &[]);
     // AddressSanitizer would refuse to run behind them.
-    prepend("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    extend(command, "ASAN_OPTIONS", &["verify_asan_link_order=0".into()], &[]);
     command.env_remove("WARPLINE_CUDA_LIBRARY");
 }
 

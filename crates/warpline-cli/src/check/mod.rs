@@ -44,6 +44,7 @@ pub fn check(options: &Check) -> Result<()> {
     };
     let (mut command, name) = (Command::new(&program), Path::new(&program).display());
     launcher::surround(command.args(words), folder.path());
+    launcher::offer_tools(&mut command, folder.path(), launcher::find_nvcc().as_deref());
     // With this, a program that uses warpline would refuse the simulated GPUs.
     command.env_remove("WARPLINE_CHECK");
     let mut records = Records::open(folder.path())?;

@@ -10,8 +10,7 @@ use crate::failure::{Result, failed, usage};
 use crate::options::Check;
 
 const MISSING: &str = "nvcc was not found on the path, in CUDA_HOME, in a usual toolkit folder or in a \
-    Python environment. Install the CUDA toolkit, or run `pip install nvidia-cuda-nvcc==13.0.* \
-    nvidia-nvvm==13.0.* nvidia-cuda-crt==13.0.* nvidia-cuda-runtime==13.0.* nvidia-cuda-cccl==13.0.*`";
+    Python environment. Install the CUDA toolkit, or warpline's wheel with its extra `nvcc`";
 
 const ARCHITECTURE: [&str; 4] = ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
 const OPTIMISATION: [&str; 4] = ["-G", "--device-debug", "-Ofc", "--Ofast-compile"];
@@ -40,19 +39,19 @@ pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
                 "{name} is no source file. A program that is built comes after `--`"
             ));
         }
-        // nvcc hands names to a shell between double quotes.
-        if name.to_string().contains(['$', '`', '"', '\\', ',']) {
-            return Err(usage!(
-                "nvcc cannot take the name {name}, as it has one of $ ` \" \\ or a comma"
-            ));
-        }
+    }
+    // nvcc hands these to a shell, and a source's whole path too.
+    let paths = options.files.iter().chain(&options.include_dirs).flat_map(std::path::absolute);
+    let mut texts = paths.map(|path| path.display().to_string()).chain(options.defines.clone());
+    if let Some(text) = texts.find(|text| text.contains(['$', '`'])) {
+        return Err(usage!("nvcc cannot take {text}, as a shell would expand its $ or `"));
     }
     let nvcc = launcher::find_nvcc().ok_or_else(|| failed!("{MISSING}"))?;
-    let (version, program) = (
-        version(&nvcc)?,
-        folder.join("bin").join(options.files[0].file_stem().unwrap_or_default()),
-    );
-    std::fs::create_dir(folder.join("bin")).map_err(warpline::Error::from)?;
+    let (version, own) = (version(&nvcc)?, folder.join("built"));
+    let program = own.join(options.files[0].file_stem().unwrap_or_default());
+    std::fs::create_dir(&own)
+        .and_then(|()| launcher::link_runtime(folder, version.major()))
+        .map_err(warpline::Error::from)?;
     let is_given = |names: &[&str]| {
         options.nvcc.iter().any(|it| names.contains(&it.split('=').next().unwrap_or_default()))
     };
@@ -66,17 +65,10 @@ pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
     }
     options.defines.iter().for_each(|define| _ = command.arg("-D").arg(define));
     options.include_dirs.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
-    // A name that starts with a dash must not pass for an option.
-    command.args(
-        options
-            .files
-            .iter()
-            .map(|file| Path::new(".").join(file).components().as_path().to_owned()),
-    );
-    command.args(&options.nvcc).arg("-o").arg(&program).arg("-L").arg(folder);
-    // A wheel keeps its libraries where nvcc does not look.
-    command.arg("-L").arg(nvcc.with_file_name("../lib"));
-    command.args(["-cudart=none", &format!("-l:libcudart.so.{}", version.major()), "-lcuda"]);
+    command.args(&options.files);
+    command.args(&options.nvcc).arg("-o").arg(&program);
+    launcher::offer_tools(&mut command, folder, Some(&nvcc));
+    command.args(["-cudart=shared", "-lcuda"]);
     // What nvcc prints must not mix with the program's results.
     let status = command.stdin(Stdio::null()).stdout(std::io::stderr()).status();
     match status.map_err(|why| failed!("cannot run {}: {why}", nvcc.display()))?.success() {

@@ -3,6 +3,7 @@
 pub mod sarif;
 
 use std::io::IsTerminal;
+use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use warpline_driver::protocol::{Finding, Spot};
@@ -32,6 +33,12 @@ pub fn summary(findings: &[Finding], suppressed: usize) -> String {
     }
 }
 
+/// A file below the current folder is named from there.
+fn from_here(file: &str) -> &str {
+    let (path, here) = (Path::new(file), std::env::current_dir().unwrap_or_default());
+    path.strip_prefix(here).or(path.strip_prefix(".")).ok().and_then(Path::to_str).unwrap_or(file)
+}
+
 fn group(finding: &Finding) -> Group<'_> {
     let level = if finding.is_warning { Level::WARNING } else { Level::ERROR };
     let mut group = Group::with_title(level.primary_title(&finding.title).id(&finding.kind));
@@ -43,13 +50,13 @@ fn group(finding: &Finding) -> Group<'_> {
                     ..text.trim_end().len().max(text.len() - text.trim_start().len());
                 group.element(
                     Snippet::source(text)
-                        .path(file)
+                        .path(from_here(file))
                         .line_start(*line as usize)
                         .annotation(kind.span(code).label(label)),
                 )
             }
             (Some((file, line)), None) => group
-                .element(Origin::path(file).line(*line as usize))
+                .element(Origin::path(from_here(file)).line(*line as usize))
                 .element(Level::NOTE.message(label)),
             (None, _) => group.element(Level::NOTE.message(label)),
         };

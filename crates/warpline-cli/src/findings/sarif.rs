@@ -37,14 +37,14 @@ pub fn log(findings: &[Finding], is_strict: bool) -> String {
 
 fn location(spot: &Spot) -> Option<Value> {
     let (file, line) = spot.location.as_ref()?;
-    let place = json!({ "artifactLocation": { "uri": uri(Path::new(file)) }, "region": { "startLine": line } });
+    let place =
+        json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": line } });
     Some(json!({ "physicalLocation": place, "message": { "text": spot.label } }))
 }
 
-/// A file below the current folder is named from there, as services name a repository's files.
-fn uri(path: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    let path = path.strip_prefix(&here).or(path.strip_prefix(".")).unwrap_or(path);
+/// Services know a repository's files by their paths from its root.
+fn uri(file: &str) -> String {
+    let path = Path::new(super::from_here(file));
     let text = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
     let scheme = if path.is_absolute() { "file:///" } else { "" };
     format!("{scheme}{}", utf8_percent_encode(text.trim_start_matches('/'), ESCAPED))

@@ -147,6 +147,7 @@ calls!(
     #[also(cudaDeviceSetLimit, cudaThreadSetLimit)]
     fn cuCtxSetLimit(limit: u32, value: usize) {
         let context = Context::current()?;
+        require(limit != 0 || value as u64 <= warpline_ptx::MAX_LOCAL_BYTES)?;
         *context.settings.lock().limits.get_mut(limit as usize).ok_or(Code::INVALID_VALUE)? = value;
         Ok(())
     }

@@ -261,7 +261,9 @@ calls!(
     fn cuLinkComplete(link: Handle<Link>, image: Out<usize>, bytes: Out<usize>) {
         let link = link.get()?;
         let parts = link.parts.lock().clone();
-        let text = CString::new(&*link.logs.take(Image::link(&parts))?.text).unwrap_or_default();
+        let text =
+            CString::new(&*link.logs.take(Image::link(&parts).and_then(Image::complete))?.text)
+                .unwrap_or_default();
         image.offer(text.as_ptr() as usize);
         bytes.offer(text.count_bytes() + 1);
         *link.linked.lock() = text;

@@ -30,7 +30,7 @@ calls!(
     }
     #[also(cudaStreamDestroy, cuStreamDestroy)]
     fn cuStreamDestroy_v2(stream: Handle<Stream>) {
-        stream.remove()?.context.health()
+        stream.remove().inspect(|stream| stream.destroy())?.context.health()
     }
     #[also(cudaStreamSynchronize)]
     fn cuStreamSynchronize(stream: On) {

@@ -97,10 +97,10 @@ impl Event {
             Some(_) if is_external => drop(stream.submit(Work::Record(Arc::clone(self)))?),
             Some(capturing) => *self.state.lock() = State::Captured(capturing),
             None if is_external => return Err(Code::ILLEGAL_STATE),
+            None if self.shared.is_some() => drop(stream.submit(self.recording())?),
             None => {
-                let work = self.recording();
-                // Nobody must wait for ever for what was refused.
-                stream.submit(work).inspect_err(|_| *self.state.lock() = State::Never)?;
+                let mark = stream.submit(Work::Nothing)?;
+                *self.state.lock() = mark.map_or(State::Never, State::Queued);
             }
         }
         Ok(())

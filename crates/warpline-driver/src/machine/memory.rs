@@ -23,6 +23,9 @@ use crate::report::{self, Fault, Site};
 
 /// So many freed allocations are remembered, for reports.
 const REMEMBERED: usize = 4096;
+/// A GPU does not notice a small overrun, and working programs have some. So without checks, a device's
+/// memory has this much on each side that kernels can use.
+pub const MARGIN: usize = 64 << 10;
 /// The numbers of variables start here, so that those of allocations count the program's calls.
 const FIRST_VARIABLE: u64 = 1 << 40;
 
@@ -106,18 +109,19 @@ pub fn allocate(
     flags: u32,
 ) -> Result<Arc<Block>> {
     Code::OUT_OF_MEMORY.unless(bytes <= 2 * device::memory_bytes())?;
-    let (address, pages) = if matches!(kind, Kind::Managed | Kind::Pinned) {
+    let (address, host, pages) = if matches!(kind, Kind::Managed | Kind::Pinned) {
         let pages = Pages::shared_with_host(bytes)?;
-        (pages.0.start, pages)
+        (pages.0.start, pages.0.start, pages)
     } else {
-        let mut pages = Pages::new(bytes)?;
+        let margin = if report::is_checked() { 0 } else { MARGIN };
+        let mut pages = Pages::new(bytes + 2 * margin)?;
         if !matches!(kind, Kind::Imported) {
             let device = if let Kind::Pooled(pool) = &kind { pool.device } else { context.device };
             pages.1 = Some(device::Charge::new(device, bytes)?);
         }
-        (addresses_for(bytes, 0), pages)
+        (addresses_for(bytes, 0), pages.0.start + margin, pages)
     };
-    let block = Block::new(context, kind, address..address + bytes, pages.0.start);
+    let block = Block::new(context, kind, address..address + bytes, host);
     let block = add(Block { flags, pages: Some(Arc::new(pages)), ..block });
     block.begin();
     Ok(block)

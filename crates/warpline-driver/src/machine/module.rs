@@ -82,6 +82,25 @@ impl Image {
         let text = warpline_ptx::join(&parts).map_err(refusal(Code::INVALID_PTX))?;
         Ok(Self { name, text: text.into_bytes().into() })
     }
+
+    /// Refuses it if it calls a function that neither it nor a driver defines.
+    pub fn complete(self) -> Result<Self, Refusal> {
+        let module = self.parse()?;
+        let is_drivers =
+            |name: &str| name.starts_with("__") || ["vprintf", "malloc", "free"].contains(&name);
+        match module
+            .undefined_functions()
+            .find(|name| !is_drivers(name))
+            .map(signature::source_name)
+        {
+            Some(name) => Err((Code::INVALID_PTX, format!("`{name}` is not defined"))),
+            None => Ok(self),
+        }
+    }
+
+    fn parse(&self) -> Result<warpline_ptx::Module, Refusal> {
+        warpline_ptx::Module::parse(&self.name, &self.text).map_err(refusal(Code::INVALID_PTX))
+    }
 }
 
 pub struct Module {
@@ -200,12 +219,7 @@ impl Library {
 
     /// The symbols of its kernels, which takes no context.
     pub fn kernels(&self) -> Result<&[String]> {
-        let list = || {
-            let Image { name, text } = self.image()?;
-            let module =
-                warpline_ptx::Module::parse(name, text).map_err(refusal(Code::INVALID_PTX))?;
-            Ok(module.kernels().map(str::to_owned).collect())
-        };
+        let list = || Ok(self.image()?.parse()?.kernels().map(str::to_owned).collect());
         self.kernels.get_or_init(|| list().map_err(tell)).as_deref().map_err(|&code| code)
     }
 

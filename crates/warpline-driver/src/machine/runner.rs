@@ -49,7 +49,7 @@ impl Runner {
     fn perform(&mut self, stream: &Stream, task: &Task, clock: &mut Clock) {
         let health = stream.context.health();
         let lifted = report::is_checked().then(Lifted::new);
-        let mut footprint = Footprint::default();
+        let (mut footprint, mut turn) = (Footprint::default(), None);
         match &task.work {
             Work::Nothing | Work::Record(_) | Work::Wait(_) => return,
             Work::Reach(mark) => return mark.reach(clock),
@@ -74,15 +74,21 @@ impl Runner {
                 while !word.passes(*test) && stream.context.health().is_ok() {
                     std::thread::sleep(POLL_TIME);
                 }
+                // A kernel that has set it is over by the next turn.
+                drop(Turn::take());
                 return schedule::catch_up(clock);
             }
             Work::WriteValue(word) => {
                 schedule::inform_host(clock);
                 return word.store();
             }
-            Work::Kernel(launch) => footprint = running::run(launch, stream, &task.site),
+            Work::Kernel(launch) => {
+                turn = Turn::take();
+                footprint = running::run(launch, stream, &task.site, &mut turn);
+            }
             Work::Transfer(transfer) => {
-                let (_turn, blocks) = (Turn::take(), transfer.blocks());
+                turn = Turn::take();
+                let blocks = transfer.blocks();
                 if let Some(block) = blocks.iter().find(|block| block.state.lock().is_gone) {
                     let label = block.label();
                     let fault = Fault::new(
@@ -106,6 +112,8 @@ impl Runner {
                     (vec![(block.on_host(), Usage::Write)], vec![block.clone()]);
             }
         }
+        // What a kernel has waited for is noted first, as that keeps its turn until then.
+        let _turn = turn.or_else(Turn::take);
         // Any lane will do whose commands all come before this one.
         let lane = self.lanes.iter().position(|lane| lane.is_behind(clock)).unwrap_or_else(|| {
             self.lanes.push(Lane::default());

@@ -12,7 +12,7 @@ use warpline_types::{FaultKind, KernelFault};
 
 use super::context::HEAP_LIMIT;
 use super::launch::Launch;
-use super::memory::{self, Block, Kind};
+use super::memory::{self, Block, Kind, MARGIN};
 use super::process;
 use super::runner::Footprint;
 use super::schedule::{Hold, Turn};
@@ -21,8 +21,6 @@ use crate::code::Code;
 use crate::protocol::{Finding, Record};
 use crate::report::{self, Site};
 
-/// A GPU lets a kernel go so far past an allocation, at least. So does a run without checks.
-const PADDING: usize = 512;
 /// Progress is shown after this many milliseconds, and then as often.
 const PROGRESS_TIME: u64 = 1000;
 
@@ -32,7 +30,7 @@ struct Running<'r> {
     /// The allocations that it has been given, by their numbers.
     kept: Mutex<HashMap<u64, Arc<Block>>>,
     uses: Mutex<Vec<(Range<usize>, Usage)>>,
-    turn: Mutex<Option<Turn>>,
+    turn: Mutex<&'r mut Option<Turn>>,
     hold: OnceLock<Hold>,
     start: Instant,
     ended_blocks: AtomicU64,
@@ -40,9 +38,10 @@ struct Running<'r> {
     shown_at: AtomicU64,
 }
 
-pub fn run(launch: &Launch, stream: &Stream, site: &Site) -> Footprint {
+/// The turn is given up if the kernel waits.
+pub fn run(launch: &Launch, stream: &Stream, site: &Site, turn: &mut Option<Turn>) -> Footprint {
     let (kept, uses, hold, ended_blocks, shown_at) = Default::default();
-    let (turn, start) = (Mutex::new(Turn::take()), Instant::now());
+    let (turn, start) = (Mutex::new(turn), Instant::now());
     let running = Running { launch, stream, kept, uses, turn, hold, start, ended_blocks, shown_at };
     let Ok(function) = launch.kernel.function() else { return Footprint::default() };
     process::count_launch();
@@ -116,20 +115,19 @@ fn tell(fault: &KernelFault, launch: &Launch, site: &Site) {
 // SAFETY: `kept` holds the pages of each allocation. Registered memory is the program's to keep.
 unsafe impl Surroundings for Running<'_> {
     fn allocation(&self, address: u64) -> Option<Allocation> {
-        let mut block = memory::at_or_before(address as usize);
-        if !report::is_checked() {
-            block = block.or_else(|| memory::at_or_before(address as usize / PADDING * PADDING));
-        }
-        let block = block?;
-        let is_writable = block.access_from(&self.stream.context)?;
-        let is_padded = !report::is_checked()
-            && block.pages.is_some()
-            && !matches!(block.kind, Kind::Mapped(_));
-        let bytes = if is_padded { block.bytes.next_multiple_of(PADDING) } else { block.bytes };
-        let is_open = block.is_open();
-        let Block { number, address: start, host, .. } = *block;
+        let (address, is_lenient) = (address as usize, !report::is_checked());
+        let near =
+            || memory::overlapping(address.checked_sub(MARGIN)?..address.checked_add(MARGIN)?);
+        let block = memory::at_or_before(address).or_else(|| is_lenient.then(near)?)?;
+        let (is_writable, is_open) = (block.access_from(&self.stream.context)?, block.is_open());
+        let bytes = match &block.pages {
+            Some(pages) if is_lenient && !matches!(block.kind, Kind::Mapped(_)) => pages.0.clone(),
+            _ => block.on_host(),
+        };
+        let (number, start) = (block.number, block.address - (block.host - bytes.start));
         self.kept.lock().insert(number, block);
-        (address as usize - start <= bytes).then_some(Allocation {
+        let (host, bytes) = (bytes.start, bytes.len());
+        (address.wrapping_sub(start) <= bytes).then_some(Allocation {
             number,
             address: start as u64,
             host,

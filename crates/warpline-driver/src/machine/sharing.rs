@@ -75,7 +75,8 @@ pub fn export(address: usize) -> Result<Ticket> {
         let file = new_file(pages.0.len())?;
         // SAFETY: the block keeps its pages, and no work is running.
         let contents = unsafe { std::slice::from_raw_parts(block.host as *const u8, block.bytes) };
-        file.write_all_at(contents, 0).map_err(|_| Code::OUT_OF_MEMORY)?;
+        file.write_all_at(contents, (block.host - pages.0.start) as u64)
+            .map_err(|_| Code::OUT_OF_MEMORY)?;
         pages.replace(0..pages.0.len(), Some(file.as_fd()))?;
         unwritten::exempt(block.on_host());
         state.file = Some(file);

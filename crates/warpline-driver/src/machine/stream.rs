@@ -59,6 +59,7 @@ struct Queue {
     commands: VecDeque<Command>,
     last: Option<Arc<Mark>>,
     has_thread: bool,
+    is_destroyed: bool,
 }
 
 /// Those of one context.
@@ -174,7 +175,7 @@ impl Stream {
     fn serve(&self) {
         call::IS_IN_STREAM.set(true);
         loop {
-            let is_empty = |queue: &mut Queue| queue.commands.is_empty();
+            let is_empty = |queue: &mut Queue| queue.commands.is_empty() && !queue.is_destroyed;
             let waited = self.filled.wait_timeout_while(self.queue.lock(), IDLE_TIME, is_empty);
             let mut queue = waited.unwrap_or_else(PoisonError::into_inner).0;
             let Some(Command { task, after, host, mark }) = queue.commands.pop_front() else {
@@ -188,6 +189,12 @@ impl Stream {
             runner.run(self, task);
             schedule::retire(&mark, &runner.clock);
         }
+    }
+
+    /// Its work goes on.
+    pub fn destroy(&self) {
+        self.queue.lock().is_destroyed = true;
+        self.filled.notify_one();
     }
 
     /// Whether all that is left to do is on this stream, and the host waits for it.

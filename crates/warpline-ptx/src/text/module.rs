@@ -310,6 +310,11 @@ impl Module {
         Some(&self.variables[index]).filter(|variable| variable.is_stored())
     }
 
+    /// The functions that it declares but does not define.
+    pub fn undefined_functions(&self) -> impl Iterator<Item = &str> {
+        self.functions.iter().filter(|it| it.body.is_none()).map(|it| &*it.name)
+    }
+
     /// The symbols of the kernels.
     pub fn kernels(&self) -> impl Iterator<Item = &str> {
         self.functions.iter().filter(|it| it.is_kernel && it.body.is_some()).map(|it| &*it.name)

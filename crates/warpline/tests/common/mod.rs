@@ -102,6 +102,11 @@ pub fn is_cuda(device: &Device) -> bool {
     matches!(device.id(), DeviceId::Cuda(_))
 }
 
+/// Whether it is one of the GPUs of `warpline check`.
+pub fn is_simulated(device: &Device) -> bool {
+    is_cuda(device) && device.summary().name.starts_with("warpline")
+}
+
 pub fn is_opencl(device: &Device) -> bool {
     matches!(device.id(), DeviceId::OpenCl(_))
 }

@@ -52,7 +52,10 @@ fn a_blocking_context_sleeps_where_a_spinning_one_burns() {
         context.set_flags(spinning)?;
         assert_eq!(context.flags()?, spinning);
         let awake = burnt()?;
-        assert!(is_sanitized() || asleep < awake / 2.0, "{asleep} s asleep, {awake} s spinning");
+        assert!(
+            is_opaque(primary) || asleep < awake / 2.0,
+            "{asleep} s asleep, {awake} s spinning"
+        );
 
         let (primary, flags) = (Context::of(primary)?, blocking.with_synchronous_copies(true));
         primary.set_flags(flags)?;
@@ -103,7 +106,8 @@ fn a_contexts_cache_config_decides_how_many_blocks_fit() {
             assert_eq!(context.cache_config()?, config);
             function.max_active_blocks(32, 7 << 10)
         };
-        assert!(blocks_with(CacheConfig::PreferL1)? < blocks_with(CacheConfig::PreferShared)?);
+        let is_less = blocks_with(CacheConfig::PreferL1)? < blocks_with(CacheConfig::PreferShared)?;
+        assert!(is_less || is_opaque(primary));
         Ok(())
     });
 }

@@ -45,7 +45,7 @@ fn attributes_describe_the_source() {
 #[test]
 fn occupancy_is_what_runs() {
     on_cuda(|device| {
-        if is_sanitized() {
+        if is_opaque(device) {
             return Ok(());
         }
         let crowd = Kernels::on(device)?.module.kernel("crowd")?;
@@ -75,7 +75,7 @@ fn a_kernels_carveout_and_cache_config_decide_how_many_blocks_run() {
         let crowd = Kernels::on(device)?.module.kernel("crowd")?;
         let function = Function::of(&crowd)?;
         refused(function.set_shared_carveout(Some(101)), ErrorKind::InvalidInput, &["101"]);
-        if is_sanitized() {
+        if is_opaque(device) {
             return Ok(());
         }
         let seen = || seen_blocks(&crowd, 32, 7 << 10);

@@ -196,7 +196,7 @@ fn a_driver_pool_reuses_memory_only_after_its_work_and_keeps_what_it_is_told() {
         assert_eq!(first.download(&sum)?, [7, 7]);
         assert!(eventually(|| Ok(pool.statistics()?.used_bytes == 4 * MIB))?);
         let after = pool.zeros::<u32>(&first, MIB)?;
-        assert!(is_sanitized() || after.as_ptr()? == address);
+        assert!(is_opaque(device) || after.as_ptr()? == address);
         assert!(second.download(&after)?.iter().all(|&value| value == 0));
 
         drop((during, after));

@@ -193,7 +193,7 @@ fn a_checkpointed_child_leaves_the_gpu_and_comes_back_with_its_memory() {
         version >= 12_080
     };
     let able = |device: &Device| {
-        is_cuda(device) && cfg!(target_os = "linux") && is_recent() && !is_sanitized()
+        is_cuda(device) && cfg!(target_os = "linux") && is_recent() && !is_opaque(device)
     };
     on_devices("a driver for CUDA 12.8 on Linux", able, |device| {
         let mut partner = Partner::start(child(&in_child), device);

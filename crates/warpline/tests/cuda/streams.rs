@@ -22,7 +22,7 @@ fn an_urgent_stream_overtakes_waiting_blocks() {
             ErrorKind::InvalidInput,
             &["priority 1", "..=0"],
         );
-        if is_sanitized() {
+        if is_opaque(device) {
             return Ok(());
         }
 

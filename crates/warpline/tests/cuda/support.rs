@@ -105,6 +105,14 @@ pub fn is_sanitized() -> bool {
     sanitized
 }
 
+/// Whether a part that observes how a GPU or its driver works inside has to be left out.
+pub fn is_opaque(device: &Device) -> bool {
+    if is_simulated(device) {
+        skip("a part needs a real GPU");
+    }
+    is_simulated(device) || is_sanitized()
+}
+
 /// An owner, and what tells whether it has been dropped.
 pub fn owner() -> (Sender<()>, Dropped) {
     let (owner, receiver) = channel();

@@ -247,7 +247,7 @@ fn a_refused_descriptor_stays_the_callers() {
             &["only Windows"],
         );
         refused(import(ExternalMemoryKind::Opaque, 0), ErrorKind::InvalidInput, &["0 bytes"]);
-        if !is_sanitized() {
+        if !is_opaque(device) {
             refused(
                 import(ExternalMemoryKind::Opaque, 4096),
                 ErrorKind::Driver,

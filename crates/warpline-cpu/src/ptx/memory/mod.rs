@@ -147,11 +147,16 @@ impl<'l> Memory<'l> {
         let wanted =
             usize::try_from(address).ok()?..usize::try_from(address.checked_add(bytes)?).ok()?;
         let variable = self.launch.function.program.variable_near(wanted.start);
+        let storage = self.launch.function.program.storage();
         let window = match variable.filter(|it| {
             !it.constant && wanted.end <= it.address + it.bytes && it.address <= wanted.start
         }) {
             Some(variable) => {
                 Window::global(variable.address..variable.address + variable.bytes, true)
+            }
+            // A whole program runs as on a GPU, which does not notice an overrun into the next variable.
+            None if self.launch.surroundings.is_some() && storage.contains(&wanted.start) => {
+                Window::global(storage, true)
             }
             None => match self.allocation(address, bytes) {
                 Some(Allocation { address, host, bytes, is_writable, .. }) => {
