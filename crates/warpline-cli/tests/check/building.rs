@@ -26,7 +26,7 @@ fn several_files_are_built_linked_and_run_with_their_arguments() {
         run(command.args(["./-a library.cu", "-I", "some headers", "--", argument]))
     };
     assert_eq!(check("0").expect(7, &["1 launch found no fault"]).stdout, "42\n");
-    check("2").expect(1, &["out-of-bounds", "-a library.cu:4", "launched here"]);
+    check("2").expect(1, &["out-of-bounds", "-a library.cu:4", "main.cu:4"]);
 }
 
 #[test]

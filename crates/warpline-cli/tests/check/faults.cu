@@ -282,7 +282,7 @@ PART(two_devices_work_together) {
     assert(*host == 0);
     set<<<1, 1, 0, s>>>(a, 1);
     assert(cudaGetLastError() == cudaErrorInvalidResourceHandle);
-    cudaSetDevice(0), cudaMemcpyPeer(b, 0, far, 1, 128);
+    cudaSetDevice(0), cudaMemcpyPeerAsync(b, 0, far, 1, 128);
     assert(first(b + 31) == 6);
     cudaFree(far);
 }

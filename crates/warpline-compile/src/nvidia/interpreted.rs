@@ -107,11 +107,14 @@ pub fn is_library_file(name: &str) -> bool {
     let path = Path::new(name);
     let is_stand_in =
         FOR_NVRTC.iter().flat_map(|(names, _)| names.iter()).any(|it| path == Path::new(it));
-    // The PTX may come from another machine, so this cannot ask where the toolkit is.
+    // The PTX may come from another machine, where only the names of its folders tell.
     let is_toolkits = |folder: &Path| {
         let parent = folder.parent().unwrap_or(folder).to_string_lossy().to_lowercase();
         folder.ends_with("include")
-            && (parent.contains("cuda") || parent.contains("nvidia") || parent.contains("targets"))
+            && (parent.contains("cuda")
+                || parent.contains("nvidia")
+                || parent.contains("targets")
+                || folder.join("cuda_runtime.h").is_file())
     };
     is_stand_in
         || name.ends_with(subscripts::HEADER)

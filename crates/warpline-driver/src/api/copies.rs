@@ -104,13 +104,6 @@ pub fn from_symbol(
     linear(to, within(symbol, offset, bytes)?, bytes, [way.opposite(1)?, Device])
 }
 
-/// It comes after all work on the devices at both ends, and before all that follows there.
-fn across_devices(to: usize, from: usize, bytes: usize) -> Result {
-    [to, from].into_iter().filter_map(memory::find).for_each(|block| block.context.wait());
-    submit(|| linear(to, from, bytes, [Device; 2]), None)?;
-    On::DEFAULT.get()?.finish()
-}
-
 fn in_array(array: Handle<Array>, offset: usize) -> Result<End> {
     Ok(End::Array(array.get()?, [offset, 0, 0]))
 }
@@ -157,7 +150,7 @@ calls!(
         _from_context: usize,
         bytes: usize,
     ) {
-        across_devices(to, from, bytes)
+        submit(|| linear(to, from, bytes, [Device; 2]), None)
     }
     fn cuMemcpyPeerAsync(
         to: usize,
@@ -171,7 +164,7 @@ calls!(
     }
     fn cudaMemcpyPeer(to: usize, to_device: i32, from: usize, from_device: i32, bytes: usize) {
         checked(to_device).and(checked(from_device))?;
-        across_devices(to, from, bytes)
+        submit(|| linear(to, from, bytes, [Device; 2]), None)
     }
     fn cudaMemcpyPeerAsync(
         to: usize,

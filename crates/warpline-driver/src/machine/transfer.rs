@@ -9,7 +9,7 @@ use warpline_types::FaultKind;
 
 use super::array::Array;
 use super::memory::{self, Block, Kind};
-use super::stream::Stream;
+use super::stream::{LEGACY, Stream};
 use super::work::Work;
 use crate::code::{Code, Result, require};
 use crate::report::Fault;
@@ -232,17 +232,23 @@ impl Transfer {
         } else if self.extent.contains(&0) {
             return Ok(());
         }
-        let waits = match &self.from {
-            Source::Value(_) => {
-                !is_async
-                    && self
-                        .to
-                        .block()
-                        .is_some_and(|it| matches!(it.kind, Kind::Pinned | Kind::Registered))
-            }
-            Source::Memory(_) if is_async => matches!(self.to.owner, Owner::Pageable),
-            Source::Memory(from) => !(from.is_on_device() && self.to.is_on_device()),
-        };
+        // Such a copy between devices comes after all of their work, and before all that follows.
+        let blocks = self.blocks();
+        let is_barrier = matches!(&blocks[..], [a, b] if a.device() != b.device() && !a.is_hosts() && !b.is_hosts())
+            && (!is_async || stream.handle == LEGACY);
+        blocks.iter().filter(|_| is_barrier).for_each(|block| block.context.wait());
+        let waits = is_barrier
+            || match &self.from {
+                Source::Value(_) => {
+                    !is_async
+                        && self
+                            .to
+                            .block()
+                            .is_some_and(|it| matches!(it.kind, Kind::Pinned | Kind::Registered))
+                }
+                Source::Memory(_) if is_async => matches!(self.to.owner, Owner::Pageable),
+                Source::Memory(from) => !(from.is_on_device() && self.to.is_on_device()),
+            };
         if !waits {
             self.stage();
         }

@@ -44,7 +44,7 @@ impl Site {
     /// The calls from outside the stand-ins, each with its file, from the innermost on.
     pub fn callers(&self) -> impl Iterator<Item = (usize, PathBuf)> {
         let frames = self.0.iter().filter_map(|&address| Some((address, file_at(address)?)));
-        frames.filter(|(_, file)| !file.starts_with(&*super::FOLDER))
+        frames.filter(|(_, file)| file.parent() != Some(&super::FOLDER))
     }
 
     /// The user's own line. Without one, the function or the file that made the call.

@@ -47,7 +47,7 @@ pub fn join(parts: &[(&str, &[u8])]) -> Result<String> {
                     if !renamed[old] {
                         renamed.remove(old);
                     }
-                    Some((old, format!("{old}${index}")))
+                    Some((old, format!("{old}$part{index}")))
                 }
                 _ => None,
             };
@@ -77,7 +77,7 @@ mod tests {
         let text = join(&[("a", a.as_bytes()), ("b", b.as_bytes())]).unwrap();
         let module = Module::parse("", text.as_bytes()).unwrap();
         let symbols: Vec<_> = module.variables().map(|it| it.symbol()).collect();
-        assert_eq!(symbols, ["own$0", "common", "own$1", "common$1"]);
+        assert_eq!(symbols, ["own$part0", "common", "own$part1", "common$part1"]);
         assert_eq!(text.matches("%a, common;").count(), 2);
         assert_eq!([module.file_name(1), module.file_name(3)], [Some("a.cu"), Some("b.cu")]);
     }

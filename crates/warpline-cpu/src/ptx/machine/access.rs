@@ -295,6 +295,18 @@ impl Machine<'_, '_> {
         values: &[Register],
         stores: bool,
     ) -> Outcome {
+        if access.space == Space::Shared {
+            // No other worker reaches it, so only a loop that polls can tell this from a plain access.
+            self.transfer_plainly(access, address, values, stores)?;
+            for &value in values.iter().filter(|_| !stores) {
+                let (column, threads) = (self.column(value), self.active.mask.threads());
+                let mix = |all: u64, thread| {
+                    all.wrapping_mul(0x100_0000_01b3) ^ self.registers.get(column, thread)
+                };
+                self.note_poll(access.offset as u64, threads.fold(0, mix));
+            }
+            return Ok(());
+        }
         let (is_wide, Access { space, offset, element_bytes: size, .. }) =
             (self.registers.cells[address as usize].is_wide, *access);
         let (mut inputs, count) = ([address; 9], values.len());

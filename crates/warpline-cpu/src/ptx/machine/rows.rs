@@ -182,6 +182,17 @@ impl Machine<'_, '_> {
         if access.is_strong {
             return self.access_strongly(access, address, values, stores);
         }
+        self.transfer_plainly(access, address, values, stores)
+    }
+
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn transfer_plainly(
+        &mut self,
+        access: &Access,
+        address: Register,
+        values: &[Register],
+        stores: bool,
+    ) -> Outcome {
         let cell = &self.registers.cells[address as usize];
         let start = address_in(access.space, cell.is_wide, cell.value.base, access.offset);
         let addresses = Linear { base: start, steps: cell.value.steps };
