@@ -309,9 +309,8 @@ impl<'l> Worker<'l> {
             }
             // In checked mode no other worker can end the wait.
             waited += match (self.watch.is_some(), has_written) {
-                (false, true) => 1,
-                (true, true) if !launch.function.polls => 1,
-                (false, false) | (true, true) => IDLE_ROUND,
+                (_, true) if !launch.function.polls => 1,
+                (false, false) | (_, true) => IDLE_ROUND,
                 (true, false) => 8 * IDLE_ROUND,
             };
             if waited >= PATIENCE {

@@ -63,8 +63,9 @@ impl Loaded {
         self.storage..self.storage + self.module.constant_bytes as usize
     }
 
+    /// With some room after the last variable.
     fn storage(&self) -> Range<usize> {
-        self.storage..self.storage + self.module.storage_bytes as usize
+        self.pages.as_ref().map_or(0..0, Pages::range)
     }
 
     /// The last variable that starts at or before an address, or else the first.
@@ -112,7 +113,7 @@ impl Program {
     pub fn of_text(name: &str, text: &[u8]) -> Result<Self> {
         let module = Module::parse(name, text)?;
         let (bytes, alignment) = (module.storage_bytes as usize, module.storage_alignment as usize);
-        let pages = Pages::new(bytes + alignment, Usage::Sparse)?;
+        let pages = Pages::new(bytes + alignment + 4096, Usage::Sparse)?;
         let storage = pages.range().start.next_multiple_of(alignment);
         // SAFETY: the bytes are within the new pages.
         let memory = unsafe { std::slice::from_raw_parts_mut(storage as *mut u8, bytes) };

@@ -42,10 +42,14 @@ impl Machine<'_, '_> {
     /// Ends a round of a loop.
     #[inline(always)]
     fn steps_aside(&mut self) -> bool {
-        let [now, before] = self.polled;
+        let [now, before, anchor, rounds] = self.polled;
         if now != 0 {
-            self.polled = [0, now];
-            self.fuel = if now == before { 0 } else { self.fuel - POLLING_ROUND };
+            // A wait may have inner loops. Brent's method finds its period, however long.
+            let is_repeated = now == before || now == anchor;
+            let rounds = if is_repeated { 0 } else { rounds + 1 };
+            let anchor = if rounds.is_power_of_two() { now } else { anchor };
+            self.polled = [0, now, anchor, rounds];
+            self.fuel = if is_repeated { 0 } else { self.fuel - POLLING_ROUND };
         }
         self.fuel -= 1;
         let is_spent = self.fuel < 0;

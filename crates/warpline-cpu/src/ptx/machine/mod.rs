@@ -233,8 +233,9 @@ pub struct Machine<'m, 'l> {
     active: Active,
     /// The window that the last single access used, and its space.
     recent: (Space, Window),
-    /// A hash of what has been polled in this round of a loop, or 0, and of the round before.
-    polled: [u64; 2],
+    /// A hash of what has been polled in this round of a loop, or 0; that of the round before and of an
+    /// earlier one; and the count of rounds.
+    polled: [u64; 4],
     fuel: i32,
     has_written: bool,
     /// There in checked mode.
@@ -267,7 +268,7 @@ impl<'m, 'l> Machine<'m, 'l> {
             step: 0,
             active: Active { mask: launch.geometry.all, is_whole: true },
             recent: (Space::Global, Window::default()),
-            polled: [0; 2],
+            polled: [0; 4],
             fuel: FUEL,
             has_written: false,
             events: None,
