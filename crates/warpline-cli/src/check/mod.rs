@@ -69,7 +69,7 @@ pub fn check(options: &Check) -> Result<()> {
     }
     let has_fault = outcome.findings.iter().any(|it| is_strict || !it.is_warning);
     match status.code().or(status.signal().map(|signal| 128 + signal)) {
-        _ if has_fault || (outcome.was_refused && !options.no_check) => Err(Failure::Status(1)),
+        _ if has_fault || outcome.was_refused => Err(Failure::Status(1)),
         Some(0) => Ok(()),
         code => Err(Failure::Status(code.unwrap_or(1) as u8)),
     }

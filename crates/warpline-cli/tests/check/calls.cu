@@ -1,4 +1,4 @@
-// Prints what the runtime and the driver answer to right and wrong calls. `calls.txt` is what an H100
+// Prints what the runtime and the driver answer to right and wrong calls. `calls.txt` is what an H200
 // printed. Each part runs in a process of its own, as some end their context.
 #include <cassert>
 #include <cstdio>

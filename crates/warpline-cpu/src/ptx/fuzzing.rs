@@ -1,5 +1,6 @@
 //! The whole engine, for the fuzz targets.
 
+use warpline_compile::nvidia::interpreted::LATEST;
 use warpline_compile::{Language, Source};
 use warpline_types::Checker;
 
@@ -7,11 +8,14 @@ use super::{Program, compile, launch};
 use crate::check::Reporter;
 use crate::launch::{Argument, Shape, View};
 
-/// Reads any bytes as PTX and as a fatbin, and runs the first kernels for a while. Each parameter of
+/// Reads any bytes as PTX and as a fatbin, links them, and runs the first kernels for a while. Each parameter of
 /// eight bytes gets an array, and nothing beside that array may change.
 pub fn run(bytes: &[u8]) {
     const WORDS: usize = 1024;
     let sources = [Language::Ptx, Language::Fatbin].map(|language| Source::new(language, bytes));
+    let packed = warpline_compile::image::ptx_of_fatbin(bytes, LATEST, 1 << 20);
+    let text = packed.as_deref().unwrap_or(bytes);
+    let _ = warpline_ptx::join(&[("one", text), ("other", text)]);
     for binary in sources.iter().flat_map(|source| compile(source, false)) {
         let Some(Ok(mut program)) = Program::load(&binary) else { continue };
         if bytes.len() % 4 < 2 {

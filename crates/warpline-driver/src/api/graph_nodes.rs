@@ -161,7 +161,7 @@ fn replace(task: &mut Task, mut work: Work) -> Result {
 }
 
 fn set(node: usize, work: Result<Work>) -> Result {
-    Graph::with_node(node, |node| replace(&mut node.task, work?))
+    Graph::with_node(node, |node| replace(&mut node.task, work?))?
 }
 
 fn set_in(instance: Handle<Instance>, node: usize, work: Result<Work>) -> Result {
@@ -169,7 +169,7 @@ fn set_in(instance: Handle<Instance>, node: usize, work: Result<Work>) -> Result
 }
 
 fn work_of(node: usize) -> Result<Work> {
-    Graph::with_node(node, |node| Ok(node.task.work.clone()))
+    Graph::with_node(node, |node| node.task.work.clone())
 }
 
 fn launch_of(node: usize) -> Result<Arc<Launch>> {
@@ -357,7 +357,7 @@ calls!(
             crate::machine::kernel::Kernel::resolve(launch.handle)?
         };
         let (shape, arguments) = (launch.shape, In::of(&pointers).cast());
-        Graph::with_node(node, |node| Ok(node.told = pointers))?;
+        Graph::with_node(node, |node| node.told = pointers)?;
         let (blocks, threads, shared_bytes) =
             (Size(shape.blocks), Size(shape.threads), shape.shared_bytes as u32);
         it.set(KernelNode { kernel, blocks, threads, shared_bytes, arguments, extra: In::NULL })
@@ -374,7 +374,7 @@ calls!(
         let mut launch = Arc::unwrap_or_clone(launch_of(node)?);
         launches::apply(&mut launch.shape, attribute, value.get()?)?;
         launch.shape = launch::check(&launch.kernel, launch.shape).map_err(|it| it.0)?;
-        Graph::with_node(node, |node| Ok(node.task.work = Work::Kernel(launch.into())))
+        Graph::with_node(node, |node| node.task.work = Work::Kernel(launch.into()))
     }
     #[also(cuGraphKernelNodeSetParams, cudaGraphKernelNodeSetParams)]
     fn cuGraphKernelNodeSetParams_v2(node: usize, it: In<KernelNode>) {

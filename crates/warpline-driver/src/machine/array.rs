@@ -11,9 +11,8 @@ use crate::call;
 use crate::code::{Code, Result, require};
 use crate::report::Site;
 
-pub const LAYERED: u32 = 1;
-pub const SURFACE: u32 = 2;
-pub const CUBEMAP: u32 = 4;
+const LAYERED: u32 = 1;
+const CUBEMAP: u32 = 4;
 const GATHER: u32 = 8;
 
 /// A texel, as the driver describes it.

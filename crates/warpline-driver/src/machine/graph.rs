@@ -76,8 +76,8 @@ impl Graph {
         Home::handles().get(node).map(|home| Arc::clone(&home.0))
     }
 
-    pub fn with_node<R>(node: usize, work: impl FnOnce(&mut Node) -> Result<R>) -> Result<R> {
-        work(Self::of(node)?.nodes.lock().get_mut(&node).ok_or(Code::INVALID_VALUE)?)
+    pub fn with_node<R>(node: usize, work: impl FnOnce(&mut Node) -> R) -> Result<R> {
+        Self::of(node)?.nodes.lock().get_mut(&node).map(work).ok_or(Code::INVALID_VALUE)
     }
 
     pub fn add(self: &Arc<Self>, after: &[usize], task: Task) -> Result<usize> {

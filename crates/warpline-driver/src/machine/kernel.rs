@@ -70,6 +70,12 @@ impl Kernel {
             let symbol = self.symbol.to_string_lossy().into_owned();
             let entry = Entry { symbol, signature: Signature::new(self.name.clone(), Vec::new()) };
             self.program.function(&entry).map_err(|why| {
+                let why = match why.to_string() {
+                    text if ["cnpv2", "CDP2"].iter().any(|it| text.contains(it)) => {
+                        "it calls CUDA's runtime, as dynamic parallelism does".to_owned()
+                    }
+                    text => text,
+                };
                 report::refuse(format!("the kernel {} cannot run here: {why}", self.name));
                 Code::INVALID_PTX
             })

@@ -109,6 +109,11 @@ pub fn allocate(
     flags: u32,
 ) -> Result<Arc<Block>> {
     Code::OUT_OF_MEMORY.unless(bytes <= 2 * device::memory_bytes())?;
+    if matches!(kind, Kind::OfGraph) {
+        // One that only the table and this list hold belongs to no graph any more.
+        let idle = all(|it| matches!(it.kind, Kind::OfGraph) && it.state.lock().is_gone);
+        idle.iter().filter(|block| Arc::strong_count(block) == 2).for_each(|block| block.remove());
+    }
     let (address, host, pages) = if matches!(kind, Kind::Managed | Kind::Pinned) {
         let pages = Pages::shared_with_host(bytes)?;
         (pages.0.start, pages.0.start, pages)

@@ -121,7 +121,7 @@ impl Module {
         let mut program =
             Program::of_text(&image.name, &image.text).map_err(refusal(Code::INVALID_PTX))?;
         if report::is_checked() {
-            let source = Source::new(Language::Ptx, &*image.text).with_name(&image.name);
+            let source = Source::new(Language::Ptx, &image.text).with_name(&image.name);
             program.report_to(Reporter::new(&CHECKER, &source));
         }
         let program = Arc::new(program);

@@ -82,7 +82,9 @@ extern "C" fn end() {
     if require_start().is_err() {
         return;
     }
-    schedule::settle();
+    if report::is_checked() {
+        schedule::settle();
+    }
     flush_output();
     report::send(&Record::Launches(LAUNCHES.load(SeqCst).saturating_sub(1)));
     if report::is_checked() && !KEEPS_MEMORY.load(SeqCst) {

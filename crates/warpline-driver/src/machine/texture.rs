@@ -5,7 +5,7 @@ use std::sync::Arc;
 use warpline_cpu::image::{self, Image};
 
 use super::addresses::Pages;
-use super::array::{self, Array, Descriptor, Format};
+use super::array::{Array, Descriptor, Format};
 use super::handles::{Object, object};
 use super::{device, memory, schedule};
 use crate::code::{Code, Result, require};
@@ -105,7 +105,7 @@ impl Texture {
         let Texels { descriptor, host, pitch, levels, pages } = resource.texels()?;
         let (format, how) = (descriptor.format, sampling.unwrap_or_default());
         let is_surface = sampling.is_none();
-        require(!is_surface || descriptor.flags & array::SURFACE != 0)?;
+        require(!is_surface || matches!(resource, Resource::Array(_)))?;
         require(
             how.address_modes.iter().all(|&it| it <= BORDER)
                 && how.filter.max(how.level_filter) <= 1,

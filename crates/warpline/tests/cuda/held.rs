@@ -93,3 +93,23 @@ fn a_first_launch_behind_a_wait_in_the_driver_holds_up_no_other_stream() {
         })
     });
 }
+
+#[test]
+fn a_change_to_a_graph_does_not_reach_a_replay_that_is_held() {
+    on_cuda(|device| {
+        with_each_hold(|hold| {
+            let (stream, kernels) = (device.new_stream()?, Kernels::on(device)?);
+            let (one, ten, mut sum) =
+                (stream.upload(&[1])?, stream.upload(&[10u32])?, stream.zeros(1)?);
+            let mut graph = stream.record(|it| kernels.add(it, &one, &mut sum, 0))?;
+            let release = hold(&stream)?;
+            stream.replay(&graph)?;
+            // SAFETY: there is one element on each side.
+            unsafe { graph.set_arguments(0, (&ten, &mut sum, 1usize, 0u32)) }?;
+            stream.replay(&graph)?;
+            drop(release);
+            assert_eq!(stream.download(&sum)?, [11]);
+            Ok(())
+        })
+    });
+}

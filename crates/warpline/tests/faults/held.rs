@@ -76,26 +76,6 @@ fn a_held_stream_holds_up_no_load_or_free() {
 }
 
 #[test]
-fn a_change_to_a_graph_does_not_reach_a_replay_that_is_held() {
-    with_each_hold(|device, hold| {
-        let (stream, axpy) =
-            (device.new_stream()?, device.compile((CUDA.kernel)())?.kernel("axpy")?);
-        let (x, mut y) = (stream.upload(&[1.0f32])?, stream.zeros::<f32>(1)?);
-        // SAFETY: there is one element on each side.
-        unsafe {
-            let mut graph =
-                stream.record(|it| it.launch(&axpy, Grid::covering(1), (1.0f32, &x, &mut y, 1)))?;
-            let _release = hold(&stream)?;
-            stream.replay(&graph)?;
-            graph.set_arguments(0, (10.0f32, &x, &mut y, 1))?;
-            stream.replay(&graph)?;
-        }
-        assert_eq!(stream.download(&y)?, [11.0]);
-        Ok(())
-    });
-}
-
-#[test]
 fn another_librarys_call_comes_after_the_held_work_that_it_needs() {
     with_each_hold(|device, hold| {
         let (stream, other) = (device.new_stream()?, device.new_stream()?);
