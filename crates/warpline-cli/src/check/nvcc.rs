@@ -13,7 +13,8 @@ const MISSING: &str = "nvcc was not found on the path, in CUDA_HOME, in a usual 
     Python environment. Install the CUDA toolkit, or warpline's wheel with its extra `nvcc`";
 
 const ARCHITECTURE: [&str; 4] = ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
-const OPTIMISATION: [&str; 4] = ["-G", "--device-debug", "-Ofc", "--Ofast-compile"];
+const DEBUGGING: [&str; 2] = ["-G", "--device-debug"];
+const OPTIMISATION: [&str; 2] = ["-Ofc", "--Ofast-compile"];
 
 fn version(nvcc: &Path) -> Result<Version> {
     let output = Command::new(nvcc).arg("--version").output();
@@ -58,9 +59,10 @@ pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
 
     let mut command = Command::new(&nvcc);
     command.arg("-g").args((!is_given(&ARCHITECTURE)).then_some("-arch=compute_90"));
-    if !is_given(&OPTIMISATION) {
+    if !is_given(&DEBUGGING) {
         // The optimiser deletes faults along with the code that has them.
-        let keeps_faults = !options.no_check && version >= Version::new(12, 9);
+        let keeps_faults =
+            !options.no_check && !is_given(&OPTIMISATION) && version >= Version::new(12, 9);
         command.arg("-lineinfo").args(keeps_faults.then_some("-Ofc=max"));
     }
     options.defines.iter().for_each(|define| _ = command.arg("-D").arg(define));

@@ -30,6 +30,25 @@ fn several_files_are_built_linked_and_run_with_their_arguments() {
 }
 
 #[test]
+fn thrust_runs_and_a_race_of_its_own_is_no_error() {
+    let Some(_) = nvcc() else { return };
+    let folder = Folder::new();
+    folder.write(
+        "unique.cu",
+        r#"#include <thrust/device_vector.h>
+        #include <thrust/unique.h>
+        int main() {
+            std::vector<int> thirds(9000);
+            for (int i = 0; i < 9000; ++i) thirds[i] = i / 3;
+            thrust::device_vector<int> x = thirds;
+            printf("%d", int(thrust::unique(x.begin(), x.end()) - x.begin()));
+        }"#,
+    );
+    let ran = folder.succeeds("check unique.cu");
+    assert!(ran.stdout == "3000" && ran.stderr.contains("<...>: data race"), "{ran:?}");
+}
+
+#[test]
 fn what_cannot_be_built_is_named() {
     let folder = Folder::new();
     folder.fails("check", 2, &["a .cu file"]);

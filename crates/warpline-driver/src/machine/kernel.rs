@@ -17,6 +17,9 @@ use crate::report;
 /// The shared memory that a block has unless it asks for more.
 const USUAL_SHARED_BYTES: usize = 48 << 10;
 
+/// In reports, a longer name loses its template arguments.
+const MAX_NAME_BYTES: usize = 100;
+
 // Numbers of `CUfunction_attribute`.
 const MAX_DYNAMIC_SHARED: usize = 8;
 const CARVEOUT: usize = 9;
@@ -45,8 +48,11 @@ impl Kernel {
         module: usize,
         context: Option<usize>,
     ) -> Self {
-        let (name, symbol) =
-            (signature::source_name(symbol), CString::new(symbol).unwrap_or_default());
+        let name = match signature::source_name(symbol) {
+            name if name.len() <= MAX_NAME_BYTES => name,
+            name => name.split_once('<').map_or(name.clone(), |it| format!("{}<...>", it.0)),
+        };
+        let symbol = CString::new(symbol).unwrap_or_default();
         let (function, chosen) = Default::default();
         Self { symbol, name, module, context, program: Arc::clone(program), function, chosen }
     }

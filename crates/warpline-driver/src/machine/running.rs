@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use warpline_compile::nvidia::interpreted::is_library_file;
 use warpline_cpu::surroundings::{Allocation, Surroundings, Usage};
 use warpline_sys::sync::Mutex;
 use warpline_types::{FaultKind, KernelFault};
@@ -18,7 +19,7 @@ use super::runner::Footprint;
 use super::schedule::{Hold, Turn};
 use super::stream::Stream;
 use crate::code::Code;
-use crate::protocol::{Finding, Record};
+use crate::protocol::{Finding, Record, Spot};
 use crate::report::{self, Site};
 
 /// Progress is shown after this many milliseconds, and then as often.
@@ -90,6 +91,15 @@ fn code_of(fault: &KernelFault) -> Option<Code> {
 /// Passes on a fault, with the places in the host's code that explain it.
 fn tell(fault: &KernelFault, launch: &Launch, site: &Site) {
     let mut finding = Finding::from(fault);
+    let is_nvidias = |spot: &Spot| spot.location.as_ref().is_some_and(|it| is_library_file(&it.0));
+    // Thrust's and CUB's kernels rely on more than PTX's model promises, and the user cannot mend that.
+    if fault.kind == FaultKind::Race
+        && ["thrust::", "cub::"].iter().any(|it| fault.kernel.starts_with(it))
+        && finding.spots.iter().all(is_nvidias)
+    {
+        finding.is_warning = true;
+        finding.hint = Some("both lines are NVIDIA's. It is no fault of yours, unless your ranges overlap in a way that the algorithm forbids".into());
+    }
     if !report::is_new(finding.key.clone()) {
         return;
     } else if !report::is_checked() {
