@@ -410,6 +410,79 @@ void textures() {
     SHOW(cudaFreeArray(nullptr));
 }
 
+void volumes() {
+    start();
+    cudaPitchedPtr cube;
+    cudaArray_t array, level;
+    cudaMipmappedArray_t mipmap;
+    cudaExtent size3;
+    auto format = cudaCreateChannelDesc<int>();
+    for (int i = 0; i < 64; ++i) host[i] = i;
+    SHOW((cudaMalloc3D(&cube, {16, 4, 4}), cube.pitch + cube.xsize + cube.ysize));
+    SHOW(cudaMemset3D(cube, 0, {16, 4, 4}));
+    cudaMemcpy3DParms copy = {nullptr, {4, 1, 1}, {host, 16, 16, 4}, nullptr, {0, 1, 2}, cube, {8, 2, 2}, UP};
+    SHOW((cudaMemcpy3D(&copy), at((int*)((char*)cube.ptr + 14 * cube.pitch) + 1)));
+    SHOW((copy.extent.depth = 3, cudaMemcpy3D(&copy)));
+    SHOW(cudaMalloc3DArray(&array, &format, {4, 0, 4}));
+    SHOW(cudaMalloc3DArray(&array, &format, {4, 4, 5}, cudaArrayCubemap));
+    SHOW(cudaMalloc3DArray(&array, &format, {4, 4, 4}));
+    SHOW((copy = {nullptr, {}, {host, 16, 16, 4}, array, {}, {}, {4, 4, 4}, UP}, cudaMemcpy3D(&copy)));
+    SHOW((copy = {array, {1, 2, 3}, {}, nullptr, {}, {&n, 4, 4, 1}, {1, 1, 1}, DOWN}, cudaMemcpy3D(&copy), n));
+    SHOW((copy.srcPtr = cube, cudaMemcpy3D(&copy)));
+    SHOW(cudaMallocMipmappedArray(&mipmap, &format, {8, 4, 0}, 99));
+    SHOW((cudaGetMipmappedArrayLevel(&level, mipmap, 3), cudaArrayGetInfo(&format, &size3, nullptr, level), size3.width * 10 + size3.height));
+    SHOW(format.x + format.y + format.f);
+    SHOW(cudaGetMipmappedArrayLevel(&level, mipmap, 4));
+    SHOW(cudaFreeMipmappedArray(mipmap));
+}
+
+void extras() {
+    start();
+    cudaMemPool_t pool;
+    cudaLibrary_t library;
+    cudaKernel_t kernel;
+    cudaIpcMemHandle_t ticket;
+    cudaGraphNode_t node, clone;
+    cudaKernelNodeParams told;
+    cudaStreamCaptureStatus status;
+    const cudaGraphNode_t* after;
+    SHOW((cudaMalloc(&p, 4), cudaFree(p), cudaMemcpy(p, host, 4, UP)));
+    SHOW((cudaHostGetFlags((unsigned*)&n, pinned), n));
+    SHOW((cudaIpcGetMemHandle(&ticket, d), cudaIpcOpenMemHandle(&p, ticket, cudaIpcMemLazyEnablePeerAccess)));
+    SHOW(cudaIpcGetMemHandle(&ticket, pinned));
+    SHOW(cudaDeviceSetLimit(cudaLimitStackSize, size_t(1) << 40));
+    SHOW((cudaDeviceGetDefaultMemPool(&pool, 0), cudaMemPoolDestroy(pool)));
+    SHOW((cudaMallocAsync(&p, 1000, s), cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &size), size));
+    SHOW((cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &size), size));
+    SHOW((cudaFree(p), cudaStreamSynchronize(s), cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &size), size));
+    SHOW(cudaLibraryLoadData(&library, ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }", 0, 0, 0, 0, 0, 0));
+    SHOW(cudaLibraryGetKernel(&kernel, library, "absent"));
+    SHOW((cudaLibraryGetKernel(&kernel, library, "k"), cudaLaunchKernel((void*)kernel, 1, 1, nullptr)));
+    SHOW((cudaFuncGetParamInfo((void*)add, 1, &pitch, &size), pitch * 10 + size));
+    cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
+    cudaLaunchConfig_t config = {16, 1, 0, s, &cluster, 1};
+    for (unsigned width : {3, 8, 16}) SHOW((cluster.val.clusterDim = {width, 1, 1}, cudaLaunchKernelEx(&config, nothing)));
+    SHOW((cudaFuncSetAttribute(nothing, cudaFuncAttributeNonPortableClusterSizeAllowed, 1), cudaLaunchKernelEx(&config, nothing)));
+    cudaStreamBeginCapture(s, cudaStreamCaptureModeRelaxed);
+    SHOW(cudaMalloc(&p, 4));
+    add<<<2, 3, 0, s>>>(d, 5);
+    SHOW((cudaStreamGetCaptureInfo(s, &status, nullptr, &g, &after, nullptr, &size), node = *after, status * 10 + size));
+    SHOW(cudaEventRecordWithFlags(e, s, cudaEventRecordExternal));
+    SHOW(cudaStreamEndCapture(s, &g));
+    SHOW((cudaGraphKernelNodeGetParams(node, &told), told.gridDim.x * 100 + *(int*)told.kernelParams[1] * 10 + (told.func == add)));
+    SHOW((cudaGraphClone(&h, g), cudaGraphNodeFindInClone(&clone, node, h)));
+    SHOW((told.gridDim = 1, cudaGraphKernelNodeSetParams(clone, &told)));
+    SHOW((cudaGraphInstantiate(&x, h), cudaGraphLaunch(x, t), cudaEventSynchronize(e), at(d + 2)));
+    SHOW((cudaGraphDestroyNode(clone), cudaGraphGetEdges(h, nullptr, nullptr, nullptr, &size), size));
+    SHOW((cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal), cudaGraphLaunch(x, s)));
+    cudaStreamEndCapture(s, &g), cudaDeviceSynchronize();
+    await<<<1, 1>>>(pinned);
+    SHOW(cudaStreamQuery(s));
+    SHOW(cudaStreamQuery(t));
+    *(volatile int*)pinned = 1;
+    SHOW(cudaDeviceSynchronize());
+}
+
 void driver() {
     CUcontext context, second;
     CUdeviceptr a, b;
@@ -500,5 +573,5 @@ void trapped() { start(), trap<<<1, 1>>>(), after_a_fault(); }
 int main(int, char** arguments) {
 #define PART(name) if (!strcmp(arguments[1], #name)) puts("== " #name), name();
     PART(devices) PART(memory) PART(symbols) PART(launches) PART(streams) PART(graphs) PART(textures)
-    PART(driver) PART(stray) PART(misaligned) PART(assertion) PART(trapped)
+    PART(volumes) PART(extras) PART(driver) PART(stray) PART(misaligned) PART(assertion) PART(trapped)
 }

@@ -18,6 +18,8 @@ cudaStream_t s, t;
 cudaEvent_t e;
 
 __device__ int counter;
+__managed__ int total = 10;
+__global__ void gather() { total += counter + 1; }
 __global__ void set(int* to, int value) { to[blockIdx.x * blockDim.x + threadIdx.x] = value; }
 __global__ void set_every_other(int* to) { to[2 * threadIdx.x] = 1; }
 __global__ void copy(int* to, const int* from) { to[threadIdx.x] = from[threadIdx.x]; }
@@ -279,7 +281,9 @@ PART(two_devices_work_together) {
     assert(cudaDeviceEnablePeerAccess(0, 0) == cudaSuccess);
     cudaStreamWaitEvent(0, e), copy<<<1, 32>>>(far, a);
     cudaMemcpyFromSymbol(host, counter, 4);
-    assert(*host == 0);
+    gather<<<1, 1>>>(), cudaDeviceSynchronize();
+    cudaSetDevice(0), gather<<<1, 1>>>(), cudaDeviceSynchronize(), cudaSetDevice(1);
+    assert(*host == 0 && total == 13);
     set<<<1, 1, 0, s>>>(a, 1);
     assert(cudaGetLastError() == cudaErrorInvalidResourceHandle);
     cudaSetDevice(0), cudaMemcpyPeerAsync(b, 0, far, 1, 128);

@@ -103,15 +103,17 @@ impl Program {
     /// `Compile` if they are malformed, and `OutOfMemory`.
     pub fn load(binary: &Binary) -> Option<Result<Self>> {
         let mut parts = binary.image.strip_prefix(MAGIC)?.splitn(2, |&byte| byte == 0);
-        Some(Self::of_text(&String::from_utf8_lossy(parts.next()?), parts.next()?))
+        Some(Self::of_text(&String::from_utf8_lossy(parts.next()?), parts.next()?, &[]))
     }
 
-    /// As [`load`](Self::load), for PTX that messages call `name`.
+    /// As [`load`](Self::load), for PTX that messages call `name`. Each of `borrowed` is the symbol of a
+    /// variable, and an address in the launches' surroundings that takes its place.
     ///
     /// # Errors
     /// The same.
-    pub fn of_text(name: &str, text: &[u8]) -> Result<Self> {
-        let module = Module::parse(name, text)?;
+    pub fn of_text(name: &str, text: &[u8], borrowed: &[(&str, usize)]) -> Result<Self> {
+        let mut module = Module::parse(name, text)?;
+        borrowed.iter().for_each(|&(symbol, address)| module.redirect(symbol, address as u64));
         let (bytes, alignment) = (module.storage_bytes as usize, module.storage_alignment as usize);
         let pages = Pages::new(bytes + alignment + 4096, Usage::Sparse)?;
         let storage = pages.range().start.next_multiple_of(alignment);

@@ -129,6 +129,10 @@ calls!(
                 "the program uses {name}, which holds only machine code and cannot run without a GPU. \
                  Leave out the tests that need it, or give them a plain kernel in its place"
             ));
+        } else if is_named(&"cudart") {
+            report::refuse(format!(
+                "the program has opened NVIDIA's own {name} by its path. Open it by its name alone"
+            ));
         } else if !["nvrtc", "nvJitLink", "nvvm"].iter().any(is_named) {
             report::refuse(format!(
                 "{name} has CUDA's runtime linked into it, which needs NVIDIA's own driver. Link it with \

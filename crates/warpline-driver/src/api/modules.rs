@@ -107,7 +107,7 @@ const UNNAMED: &str = "a module";
 
 fn load(made: Out<usize>, logs: Logs, image: impl FnOnce() -> Result<Image, Refusal>) -> Result {
     Context::current()?;
-    made.make(|| Ok(logs.take(image().and_then(|image| Module::load(&image, false)))?.handle))
+    made.make(|| Ok(logs.take(image().and_then(|image| Module::load(&image)))?.handle))
 }
 
 fn load_library(made: Out<usize>, logs: Logs, image: Result<Image, Refusal>) -> Result {

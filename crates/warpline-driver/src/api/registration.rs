@@ -43,7 +43,7 @@ extern "C" fn register_managed(library: Registered, pointer: usize, _: Text, nam
 
 /// The program calls this before it first uses a managed variable.
 extern "C" fn load_managed(library: Registered) -> bool {
-    let load = &mut || library.get()?.get()?.module().map(drop);
+    let load = &mut || library.get()?.get()?.managed_variables().map(drop);
     entry::enter(Call { symbol: "__cudaInitModule", is_per_thread: false }, load) == 0
 }
 

@@ -6,6 +6,7 @@
 mod addresses;
 pub mod advice;
 pub mod array;
+mod block;
 pub mod capture;
 pub mod context;
 pub mod device;

@@ -106,7 +106,7 @@ impl Image {
 pub struct Module {
     pub handle: usize,
     program: Arc<Program>,
-    /// `None` if all contexts share it.
+    /// `None` for the home of a library's managed variables, which outlives all contexts.
     context: Option<usize>,
     /// The handles of those that have been asked for.
     kernels: Mutex<HashMap<String, usize>>,
@@ -116,10 +116,21 @@ pub struct Module {
 object!(Module, "module", INVALID_HANDLE);
 
 impl Module {
-    pub fn load(image: &Image, is_shared: bool) -> Result<Arc<Self>, Refusal> {
+    pub fn load(image: &Image) -> Result<Arc<Self>, Refusal> {
+        Self::load_with(image, &[], false)
+    }
+
+    /// `borrowed` are another module's variables, which take the place of its own.
+    fn load_with(
+        image: &Image,
+        borrowed: &[(String, Arc<Block>)],
+        is_home: bool,
+    ) -> Result<Arc<Self>, Refusal> {
+        let places: Vec<_> =
+            borrowed.iter().map(|(symbol, block)| (&**symbol, block.address)).collect();
         let context = Context::current().map_err(|code| (code, String::new()))?;
-        let mut program =
-            Program::of_text(&image.name, &image.text).map_err(refusal(Code::INVALID_PTX))?;
+        let mut program = Program::of_text(&image.name, &image.text, &places)
+            .map_err(refusal(Code::INVALID_PTX))?;
         if report::is_checked() {
             let source = Source::new(Language::Ptx, &image.text).with_name(&image.name);
             program.report_to(Reporter::new(&CHECKER, &source));
@@ -134,7 +145,7 @@ impl Module {
             Some((variable.symbol().to_owned(), memory::add(block)))
         };
         let variables = program.module().variables().filter_map(block).collect();
-        let (handle, context) = (handles::fresh(), Some(context.serial).filter(|_| !is_shared));
+        let (handle, context) = (handles::fresh(), Some(context.serial).filter(|_| !is_home));
         let module =
             Arc::new(Self { handle, program, context, kernels: Mutex::default(), variables });
         Self::handles().insert(handle, Arc::clone(&module));
@@ -175,6 +186,8 @@ pub fn end_context(context: &Context) {
     own.for_each(|(_, module)| module.unload());
 }
 
+/// With their symbols.
+type Variables = Vec<(String, Arc<Block>)>;
 type Reader = Box<dyn Fn() -> Result<Image, Refusal> + Send + Sync>;
 
 /// Code that is loaded into each context that uses it.
@@ -184,9 +197,9 @@ pub struct Library {
     kernels: OnceLock<Result<Vec<String>>>,
     /// The handle of its module, by the serial of the context.
     modules: Mutex<HashMap<usize, usize>>,
-    /// The symbol of each managed variable, and where the program keeps a pointer to it. With any, all
-    /// contexts share one module.
+    /// The symbol of each managed variable, and where the program keeps a pointer to it.
     pub managed: Mutex<Vec<(String, usize)>>,
+    shared: OnceLock<Result<Variables>>,
     /// The handles of its [`Symbol`]s.
     pub symbols: Mutex<HashMap<usize, String>>,
 }
@@ -209,8 +222,8 @@ fn tell((code, why): Refusal) -> Code {
 impl Library {
     /// The image is read when it is first needed.
     pub fn new(read: Reader) -> Self {
-        let (image, kernels, modules, managed, symbols) = Default::default();
-        Self { read, image, kernels, modules, managed, symbols }
+        let (image, kernels, modules, managed, shared, symbols) = Default::default();
+        Self { read, image, kernels, modules, managed, shared, symbols }
     }
 
     fn image(&self) -> Result<&Image, Refusal> {
@@ -225,21 +238,39 @@ impl Library {
 
     /// Its module in the current context.
     pub fn module(&self) -> Result<Arc<Module>> {
-        let (context, is_shared) = (Context::current()?, !self.managed.lock().is_empty());
-        let (key, mut modules) = (if is_shared { 0 } else { context.serial }, self.modules.lock());
-        if let Some(module) = modules.get(&key).and_then(|&handle| Module::handles().find(handle)) {
+        let (context, mut modules) = (Context::current()?, self.modules.lock());
+        if let Some(module) =
+            modules.get(&context.serial).and_then(|&it| Module::handles().find(it))
+        {
             return Ok(module);
         }
-        let module = self.image().and_then(|image| Module::load(image, is_shared)).map_err(tell)?;
-        modules.insert(key, module.handle);
-        for (symbol, pointer) in self.managed.lock().iter() {
-            // SAFETY: the program has registered this as the place of that pointer.
-            module
-                .variable(symbol)
-                .iter()
-                .for_each(|it| unsafe { *(*pointer as *mut usize) = it.address });
-        }
+        let borrowed = self.managed_variables()?;
+        let module = self
+            .image()
+            .and_then(|image| Module::load_with(image, borrowed, false))
+            .map_err(tell)?;
+        modules.insert(context.serial, module.handle);
         Ok(module)
+    }
+
+    /// All devices share these. The first use tells the program where they are.
+    pub fn managed_variables(&self) -> Result<&[(String, Arc<Block>)]> {
+        let load = || {
+            let managed = self.managed.lock().clone();
+            if managed.is_empty() {
+                return Ok(Vec::new());
+            }
+            let home =
+                self.image().and_then(|image| Module::load_with(image, &[], true)).map_err(tell)?;
+            let place = |(symbol, pointer): (String, usize)| {
+                let block = home.variable(&symbol).ok()?;
+                // SAFETY: the program has registered this as the place of that pointer.
+                unsafe { *(pointer as *mut usize) = block.address };
+                Some((symbol, block))
+            };
+            Ok(managed.into_iter().filter_map(place).collect())
+        };
+        self.shared.get_or_init(load).as_deref().map_err(|&code| code)
     }
 
     pub fn name(self: &Arc<Self>, handle: usize, name: String) -> usize {

@@ -216,16 +216,21 @@ impl Stream {
         self.context.health()
     }
 
-    pub fn synchronize(&self) -> Result {
+    /// Those whose work must be over for it to count as idle.
+    fn members(self: &Arc<Self>) -> Result<Vec<Arc<Self>>> {
         self.refuse_to_wait()?;
-        self.partners().iter().for_each(|partner| partner.wait());
-        self.finish().map(|()| super::pool::trim_all())
+        let partners = if self.handle == LEGACY { self.partners() } else { Vec::new() };
+        Ok([partners, vec![Arc::clone(self)]].concat())
+    }
+
+    pub fn synchronize(self: &Arc<Self>) -> Result {
+        self.members()?.iter().for_each(|stream| stream.wait());
+        super::pool::trim_all();
+        self.context.health()
     }
 
     pub fn query(self: &Arc<Self>) -> Result {
-        self.refuse_to_wait()?;
-        let partners = if self.handle == LEGACY { self.partners() } else { Vec::new() };
-        let mut marks = partners.iter().chain([self]).filter_map(|stream| stream.last());
+        let mut marks = self.members()?.into_iter().filter_map(|stream| stream.last());
         Code::NOT_READY.unless(marks.all(|mark| mark.try_pass()))?;
         self.context.health()
     }

@@ -46,6 +46,8 @@ pub(crate) struct Header {
 pub struct Variable {
     pub(crate) declaration: Declaration,
     pub(crate) is_external: bool,
+    /// Its address, if it lies in another module's storage instead.
+    elsewhere: Option<u64>,
     /// Where it starts in the module's storage.
     pub offset: u64,
 }
@@ -73,7 +75,11 @@ impl Variable {
 
     /// Its address in its own space, or its generic one, for storage that starts at `base`.
     pub(crate) fn address(&self, base: u64, is_generic: bool) -> u64 {
-        if self.is_constant() && !is_generic { self.offset } else { base + self.offset }
+        if self.is_constant() && !is_generic {
+            self.offset
+        } else {
+            self.elsewhere.unwrap_or(base + self.offset)
+        }
     }
 }
 
@@ -206,7 +212,12 @@ impl Module {
                 for declaration in lexer.declarations()? {
                     self.definitions
                         .extend((!is_external).then(|| (declaration.name.clone(), linkage)));
-                    self.add_variable(Variable { declaration, is_external, offset: 0 })?;
+                    self.add_variable(Variable {
+                        declaration,
+                        is_external,
+                        elsewhere: None,
+                        offset: 0,
+                    })?;
                 }
             }
             _ => return Err(lexer.unexpected("a function, a variable or a directive")),
@@ -259,7 +270,12 @@ impl Module {
                 && matches!(it.space, Some(Space::Global | Space::Constant))
             {
                 let declaration = Declaration { name: it.inner_name(&header.name), ..*it };
-                self.add_variable(Variable { declaration, is_external: false, offset: 0 })?;
+                self.add_variable(Variable {
+                    declaration,
+                    is_external: false,
+                    elsewhere: None,
+                    offset: 0,
+                })?;
             }
         }
         Ok(())
@@ -308,6 +324,13 @@ impl Module {
     pub fn variable(&self, symbol: &str) -> Option<&Variable> {
         let &Item::Variable(index) = self.items.get(symbol)? else { return None };
         Some(&self.variables[index]).filter(|variable| variable.is_stored())
+    }
+
+    /// Makes its code use a global variable at another address, which the caller has initialised.
+    pub fn redirect(&mut self, symbol: &str, address: u64) {
+        if let Some(&Item::Variable(index)) = self.items.get(symbol) {
+            self.variables[index].elsewhere = Some(address);
+        }
     }
 
     /// The functions that it declares but does not define.
