@@ -46,8 +46,7 @@ pub fn link_runtime(folder: &Path, version: u16) -> io::Result<()> {
 
 /// Sets a variable that is a list, with some entries before what it has now and some after.
 fn extend(command: &mut Command, name: &str, first: &[PathBuf], last: &[PathBuf]) {
-    let set = command.get_envs().find(|it| it.0 == name).and_then(|it| it.1).map(OsStr::to_owned);
-    let old = set.or_else(|| std::env::var_os(name)).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let old = std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
     let all: Vec<_> = first.iter().chain(&old).chain(last).map(|it| it.as_os_str()).collect();
     command.env(name, all.join(OsStr::new(":")));
 }
@@ -59,7 +58,6 @@ pub fn offer_tools(command: &mut Command, folder: &Path, nvcc: Option<&Path>) {
     extend(command, "LIBRARY_PATH", &[], &[beside("../lib"), vec![folder.into()]].concat());
     if nvcc.is_some() {
         extend(command, "PATH", &[], &beside(""));
-        extend(command, "LD_LIBRARY_PATH", &[], &beside("../lib"));
     }
 }
 

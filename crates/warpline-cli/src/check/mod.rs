@@ -7,7 +7,7 @@ mod signals;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
@@ -28,6 +28,11 @@ const POLL_TIME: Duration = Duration::from_millis(10);
 pub fn check(options: &Check) -> Result<()> {
     if options.files.is_empty() && options.command.is_empty() {
         return Err(usage!("name a .cu file, or after `--` a program"));
+    }
+    let is_source =
+        |path: &&PathBuf| options.files.iter().any(|it| it.extension() == path.extension());
+    if let Some(path) = options.sarif.as_ref().filter(is_source) {
+        return Err(usage!("--sarif would save the findings over the source {}", path.display()));
     }
     outputs::check(options.sarif.as_deref().into_iter())?;
     let usual = Checker::from_env()?;

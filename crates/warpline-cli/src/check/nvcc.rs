@@ -1,5 +1,7 @@
 //! Builds a program so that it can run on the stand-ins.
 
+use std::ffi::OsStr;
+use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -30,6 +32,30 @@ fn version(nvcc: &Path) -> Result<Version> {
     })
 }
 
+/// Refuses a path that nvcc would misread. It hands a shell the path between double quotes, both as
+/// given and with its links followed, and it splits the part `listed` at commas.
+fn admit(path: &Path, listed: &OsStr) -> Result<()> {
+    for form in [path.into()].into_iter().chain(path.canonicalize()) {
+        let text = form.to_string_lossy();
+        let comma = listed.to_string_lossy().contains(',').then_some(",");
+        if let Some(sign) = text.matches(['$', '`', '"', '\\']).next().or(comma) {
+            return Err(usage!("nvcc cannot take {text}, as it would not read the {sign} as text"));
+        }
+    }
+    Ok(())
+}
+
+/// Makes a macro's definition pass unchanged through nvcc's list of values, and then through its shell.
+fn escape(define: &str) -> String {
+    let backslashes = |sign| match sign {
+        ',' | '"' => 1,
+        '$' | '`' => 2,
+        '\\' => 3,
+        _ => 0,
+    };
+    define.chars().flat_map(|sign| repeat_n('\\', backslashes(sign)).chain([sign])).collect()
+}
+
 /// Leaves the program in the folder that has the stand-ins, and gives its path.
 pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
     for file in &options.files {
@@ -41,12 +67,9 @@ pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
             ));
         }
     }
-    // nvcc hands these to a shell, and a source's whole path too.
-    let paths = options.files.iter().chain(&options.include_dirs).flat_map(std::path::absolute);
-    let mut texts = paths.map(|path| path.display().to_string()).chain(options.defines.clone());
-    if let Some(text) = texts.find(|text| text.contains(['$', '`'])) {
-        return Err(usage!("nvcc cannot take {text}, as a shell would expand its $ or `"));
-    }
+    options.files.iter().try_for_each(|file| admit(file, file.file_name().unwrap_or_default()))?;
+    options.include_dirs.iter().try_for_each(|folder| admit(folder, folder.as_os_str()))?;
+    admit(folder, folder.as_os_str())?;
     let nvcc = launcher::find_nvcc().ok_or_else(|| failed!("{MISSING}"))?;
     let (version, own) = (version(&nvcc)?, folder.join("built"));
     let program = own.join(options.files[0].file_stem().unwrap_or_default());
@@ -65,11 +88,15 @@ pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
             !options.no_check && !is_given(&OPTIMISATION) && version >= Version::new(12, 9);
         command.arg("-lineinfo").args(keeps_faults.then_some("-Ofc=max"));
     }
-    options.defines.iter().for_each(|define| _ = command.arg("-D").arg(define));
+    options.defines.iter().for_each(|define| _ = command.arg("-D").arg(escape(define)));
     options.include_dirs.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
     command.args(&options.files);
     command.args(&options.nvcc).arg("-o").arg(&program);
     launcher::offer_tools(&mut command, folder, Some(&nvcc));
+    // No loader knows where a wheel has its libraries, such as NVRTC.
+    if std::env::var_os("LD_RUN_PATH").is_none() {
+        command.env("LD_RUN_PATH", nvcc.with_file_name("../lib"));
+    }
     command.args(["-cudart=shared", "-lcuda"]);
     // What nvcc prints must not mix with the program's results.
     let status = command.stdin(Stdio::null()).stdout(std::io::stderr()).status();

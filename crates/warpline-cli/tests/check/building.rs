@@ -49,6 +49,15 @@ fn thrust_runs_and_a_race_of_its_own_is_no_error() {
 }
 
 #[test]
+fn a_macro_arrives_as_it_was_typed() {
+    let Some(_) = nvcc() else { return };
+    let folder = Folder::new();
+    folder.write("m.cu", "#include <cstdio>\nint main() { printf(TEXT, PAIR); }");
+    let ran = folder.succeeds(r#"check m.cu -D PAIR=1,2 -D TEXT="%d,%d\t\";`id`$HOME\\""#);
+    assert_eq!(ran.stdout, "1,2\t\";`id`$HOME\\");
+}
+
+#[test]
 fn what_cannot_be_built_is_named() {
     let folder = Folder::new();
     folder.fails("check", 2, &["a .cu file"]);
@@ -57,10 +66,15 @@ fn what_cannot_be_built_is_named() {
     folder.fails("check --devices 0 -- true", 2, &["--devices"]);
     folder.write("program", "");
     folder.fails("check program", 2, &["after `--`"]);
-    folder.write("$(id>ran).cu", HELLO);
-    folder.fails("check $(id>ran).cu", 2, &["nvcc cannot take"]);
     folder.write("hello.cu", HELLO);
-    folder.fails("check hello.cu -D X=`id>ran`", 2, &["nvcc cannot take"]);
+    folder.fails("check --sarif hello.cu other.cu", 2, &["over the source hello.cu"]);
+    for name in ["$(id>ran).cu", "`id>ran`.cu", "a\";id>ran;\".cu", r"a\b.cu", "a,b.cu"] {
+        folder.write(name, HELLO);
+        folder.fails(&format!("check {name}"), 2, &["nvcc cannot take", name]);
+        folder.fails(&format!("check hello.cu -I {name}"), 2, &["nvcc cannot take", name]);
+    }
+    std::os::unix::fs::symlink("$(id>ran).cu", folder.at("link.cu")).unwrap();
+    folder.fails("check link.cu", 2, &["nvcc cannot take"]);
     if nvcc().is_some() {
         folder.write("wrong.cu", "int main() { nonsense }");
         folder.fails("check wrong.cu", 1, &["wrong.cu(1)", "could not build"]);
