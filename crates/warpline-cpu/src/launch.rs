@@ -18,15 +18,18 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub(crate) fn block_threads(&self) -> usize {
+    /// How many threads a block has.
+    pub fn block_threads(&self) -> usize {
         self.threads.iter().product::<u32>() as usize
     }
 
-    pub(crate) fn block_count(&self) -> u64 {
+    /// How many blocks the grid has.
+    pub fn block_count(&self) -> u64 {
         self.blocks.iter().map(|&count| u64::from(count)).product()
     }
 
-    pub(crate) fn cluster_blocks(&self) -> usize {
+    /// How many blocks a cluster has.
+    pub fn cluster_blocks(&self) -> usize {
         self.cluster.map_or(1, |size| size.iter().product::<u32>() as usize)
     }
 

@@ -9,6 +9,16 @@ pub type Result<T = (), E = Code> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Code(pub i32);
 
+/// A code, and words for its cause if there are any.
+#[derive(Clone)]
+pub struct Refusal(pub Code, pub String);
+
+impl From<Code> for Refusal {
+    fn from(code: Code) -> Self {
+        Self(code, String::new())
+    }
+}
+
 impl Code {
     pub const INVALID_VALUE: Self = Self(1);
     pub const OUT_OF_MEMORY: Self = Self(2);

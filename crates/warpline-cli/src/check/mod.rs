@@ -42,14 +42,15 @@ pub fn check(options: &Check) -> Result<()> {
     install(folder.path(), options, &usual)?;
 
     signals::outlive_children();
+    let compiler = launcher::find_nvcc();
     let mut words = options.command.iter().cloned();
     let program: OsString = match options.files.is_empty() {
         true => words.next().unwrap_or_default(),
-        false => nvcc::build(options, folder.path())?.into(),
+        false => nvcc::build(compiler.as_deref(), options, folder.path())?.into(),
     };
     let (mut command, name) = (Command::new(&program), Path::new(&program).display());
     launcher::surround(command.args(words), folder.path());
-    launcher::offer_tools(&mut command, folder.path(), launcher::find_nvcc().as_deref());
+    launcher::offer_tools(&mut command, folder.path(), compiler.as_deref());
     // With this, a program that uses warpline would refuse the simulated GPUs.
     command.env_remove("WARPLINE_CHECK");
     let mut records = Records::open(folder.path())?;

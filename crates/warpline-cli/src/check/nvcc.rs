@@ -35,9 +35,9 @@ fn version(nvcc: &Path) -> Result<Version> {
 /// Refuses a path that nvcc would misread. It hands a shell the path between double quotes, both as
 /// given and with its links followed, and it splits the part `listed` at commas.
 fn admit(path: &Path, listed: &OsStr) -> Result<()> {
-    for form in [path.into()].into_iter().chain(path.canonicalize()) {
+    let comma = listed.to_string_lossy().contains(',').then_some(",");
+    for form in [std::path::absolute(path), path.canonicalize()].into_iter().flatten() {
         let text = form.to_string_lossy();
-        let comma = listed.to_string_lossy().contains(',').then_some(",");
         if let Some(sign) = text.matches(['$', '`', '"', '\\']).next().or(comma) {
             return Err(usage!("nvcc cannot take {text}, as it would not read the {sign} as text"));
         }
@@ -57,7 +57,7 @@ fn escape(define: &str) -> String {
 }
 
 /// Leaves the program in the folder that has the stand-ins, and gives its path.
-pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
+pub fn build(nvcc: Option<&Path>, options: &Check, folder: &Path) -> Result<PathBuf> {
     for file in &options.files {
         let name = file.display();
         file.metadata().map_err(|why| failed!("{name}: {why}"))?;
@@ -70,8 +70,8 @@ pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
     options.files.iter().try_for_each(|file| admit(file, file.file_name().unwrap_or_default()))?;
     options.include_dirs.iter().try_for_each(|folder| admit(folder, folder.as_os_str()))?;
     admit(folder, folder.as_os_str())?;
-    let nvcc = launcher::find_nvcc().ok_or_else(|| failed!("{MISSING}"))?;
-    let (version, own) = (version(&nvcc)?, folder.join("built"));
+    let nvcc = nvcc.ok_or_else(|| failed!("{MISSING}"))?;
+    let (version, own) = (version(nvcc)?, folder.join("built"));
     let program = own.join(options.files[0].file_stem().unwrap_or_default());
     std::fs::create_dir(&own)
         .and_then(|()| launcher::link_runtime(folder, version.major()))
@@ -80,7 +80,7 @@ pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
         options.nvcc.iter().any(|it| names.contains(&it.split('=').next().unwrap_or_default()))
     };
 
-    let mut command = Command::new(&nvcc);
+    let mut command = Command::new(nvcc);
     command.arg("-g").args((!is_given(&ARCHITECTURE)).then_some("-arch=compute_90"));
     if !is_given(&DEBUGGING) {
         // The optimiser deletes faults along with the code that has them.
@@ -92,7 +92,7 @@ pub fn build(options: &Check, folder: &Path) -> Result<PathBuf> {
     options.include_dirs.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
     command.args(&options.files);
     command.args(&options.nvcc).arg("-o").arg(&program);
-    launcher::offer_tools(&mut command, folder, Some(&nvcc));
+    launcher::offer_tools(&mut command, folder, Some(nvcc));
     // No loader knows where a wheel has its libraries, such as NVRTC.
     if std::env::var_os("LD_RUN_PATH").is_none() {
         command.env("LD_RUN_PATH", nvcc.with_file_name("../lib"));

@@ -13,19 +13,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use warpline::{
-    CpuEngine, Device, DeviceBuffer, DeviceId, ErrorKind, Grid, Kernel, Language, Source, Stream,
+    Checker, CpuEngine, Device, DeviceBuffer, DeviceId, ErrorKind, Grid, Kernel, Language, Source,
+    Stream,
 };
+use warpline_driver::protocol::Finding;
 use warpline_ops::UntypedTensor;
 
 use self::bind::Bound;
 use self::syntax::Argument;
 use crate::failure::{Failure, Result, failed, reworded, usage};
-use crate::options::Checks;
-use crate::options::Run;
+use crate::options::{Checks, Run};
 use crate::print::{count, note, out};
 use crate::{findings, outputs};
-use warpline::Checker;
-use warpline_driver::protocol::Finding;
 
 pub fn run(options: &Run) -> Result<()> {
     let arguments = parse(&options.arguments)?;

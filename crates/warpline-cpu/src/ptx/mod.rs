@@ -115,6 +115,7 @@ impl Program {
         let mut module = Module::parse(name, text)?;
         borrowed.iter().for_each(|&(symbol, address)| module.redirect(symbol, address as u64));
         let (bytes, alignment) = (module.storage_bytes as usize, module.storage_alignment as usize);
+        // In a whole program, a kernel may overrun the last variable a little, as on a GPU.
         let pages = Pages::new(bytes + alignment + 4096, Usage::Sparse)?;
         let storage = pages.range().start.next_multiple_of(alignment);
         // SAFETY: the bytes are within the new pages.

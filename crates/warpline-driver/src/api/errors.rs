@@ -8,8 +8,7 @@ use warpline_types::FaultKind;
 
 use super::entry::others;
 use super::{Out, calls};
-use crate::code::{Code, Result};
-use crate::machine::launch::Refusal;
+use crate::code::{Code, Refusal, Result};
 use crate::protocol::Record;
 use crate::report::{self, Fault, Site};
 

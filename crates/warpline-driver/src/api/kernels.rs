@@ -6,7 +6,7 @@ use warpline_cpu::ptx::PROCESSORS;
 
 use super::launches::Config;
 use super::{In, Out, calls};
-use crate::code::{Code, Result, require};
+use crate::code::{Code, require};
 use crate::machine::handles::Object;
 use crate::machine::kernel::Kernel;
 use crate::machine::module::Symbol;
@@ -16,18 +16,13 @@ use crate::machine::module::Symbol;
 #[repr(C)]
 struct Attributes([usize; 3], [i32; 13], [i32; 16]);
 
-fn attribute(value: Out<i32>, attribute: u32, kernel: usize) -> Result {
-    value.set(
-        *Kernel::named(kernel)?.attributes()?.get(attribute as usize).ok_or(Code::INVALID_VALUE)?,
-    )
-}
-
 type SharedBytes = extern "C" fn(i32) -> usize;
 
 calls!(
     #[also(cuKernelGetAttribute)]
     fn cuFuncGetAttribute(value: Out<i32>, which: u32, kernel: usize) {
-        attribute(value, which, kernel)
+        let all = Kernel::named(kernel)?.attributes()?;
+        value.set(*all.get(which as usize).ok_or(Code::INVALID_VALUE)?)
     }
     fn cudaFuncGetAttributes(attributes: Out<Attributes>, kernel: usize) {
         let all = Kernel::named(kernel)?.attributes()?;
@@ -134,8 +129,8 @@ calls!(
         let kernel = Kernel::named(kernel)?;
         let shape =
             crate::machine::launch::check(&kernel, config.get()?.shape()?).map_err(|it| it.0)?;
-        let count = |size: [u32; 3]| size.iter().product::<u32>() as usize;
-        let blocks = PROCESSORS * kernel.occupancy(count(shape.threads), shape.shared_bytes)?;
-        clusters.set((blocks / count(shape.cluster.ok_or(Code::INVALID_CLUSTER_SIZE)?)) as i32)
+        let blocks = PROCESSORS * kernel.occupancy(shape.block_threads(), shape.shared_bytes)?;
+        Code::INVALID_CLUSTER_SIZE.unless(shape.cluster.is_some())?;
+        clusters.set((blocks / shape.cluster_blocks()) as i32)
     }
 );

@@ -8,9 +8,9 @@ use warpline_cpu::launch::Shape;
 use super::pointers::On;
 use super::{In, Out, calls, errors};
 use crate::call;
-use crate::code::{Code, Result, require};
+use crate::code::{Code, Refusal, Result, require};
 use crate::machine::kernel::Kernel;
-use crate::machine::launch::{self, Launch, Refusal};
+use crate::machine::launch::{self, Launch};
 use crate::machine::process;
 
 /// `dim3`.

@@ -8,11 +8,11 @@ use warpline_compile::{Language, image};
 use warpline_sys::sync::Mutex;
 
 use super::{Handle, In, Out, Text, calls};
-use crate::code::{Code, Result, require};
+use crate::code::{Code, Refusal, Result, require};
 use crate::machine::context::Context;
 use crate::machine::handles::{self, Object, object};
 use crate::machine::memory::Block;
-use crate::machine::module::{Image, Library, Module, Refusal, lacks_ptx};
+use crate::machine::module::{Image, Library, Module, lacks_ptx};
 use crate::report;
 
 /// What nvcc puts around a fatbin.
@@ -43,25 +43,26 @@ fn bytes_at<'p>(start: In<u8>) -> Result<&'p [u8]> {
 
 /// The image at an address.
 pub fn image_at(name: &str, start: In<u8>) -> Result<Image, Refusal> {
-    let bytes = |start| bytes_at(start).map_err(|code| (code, String::new()));
-    let wrapper = bytes(start)?.starts_with(&WRAPPER).then(|| start.cast::<Wrapper>().get().ok());
+    let wrapper =
+        bytes_at(start)?.starts_with(&WRAPPER).then(|| start.cast::<Wrapper>().get().ok());
     let Some(Wrapper { version, fatbin, parts, .. }) = wrapper.flatten() else {
-        return Image::new(name, bytes(start)?);
+        return Image::new(name, bytes_at(start)?);
     };
     if version == 1 {
-        return Image::new(name, bytes(fatbin)?);
+        return Image::new(name, bytes_at(fatbin)?);
     }
     // A device link makes only machine code, but keeps what it was made from.
     let mut images = Vec::new();
     for part in (0..).map_while(|index| parts.at(index).ok().filter(|part| !part.is_null())) {
-        images.extend(Image::read(name, bytes(part)?)?);
+        images.extend(Image::read(name, bytes_at(part)?)?);
     }
     if images.is_empty() { Err(lacks_ptx(name)) } else { Image::link(&images) }
 }
 
 fn image_in(path: Text) -> Result<Image, Refusal> {
-    let path = OsStr::from_bytes(path.c_str().map_err(|code| (code, String::new()))?.to_bytes());
-    let bytes = std::fs::read(path).map_err(|why| (Code::FILE_NOT_FOUND, why.to_string()))?;
+    let path = OsStr::from_bytes(path.c_str()?.to_bytes());
+    let bytes =
+        std::fs::read(path).map_err(|why| Refusal(Code::FILE_NOT_FOUND, why.to_string()))?;
     Image::new(&path.to_string_lossy(), &bytes)
 }
 
@@ -93,7 +94,7 @@ impl Logs {
 
     fn take<T>(self, outcome: Result<T, Refusal>) -> Result<T> {
         self.write(Self::INFO, "");
-        outcome.map_err(|(code, why)| {
+        outcome.map_err(|Refusal(code, why)| {
             // The user is told if the program will not be.
             if self.write(Self::ERROR, &why).is_none() && code == Code::INVALID_PTX {
                 report::note(format!("a module does not load: {why}"));

@@ -94,9 +94,13 @@ impl Label {
         let sites = self.freed.iter().map(|site| (site, "freed")).chain(made);
         sites.map(|(site, verb)| (site, format!("{} was {verb} here", self.name())))
     }
+}
 
-    pub fn explain(&self, fault: Fault) -> Fault {
-        self.sites().fold(fault, |fault, (site, label)| fault.at(site, label))
+impl Fault {
+    /// Adds where an allocation was freed and made, if one is known.
+    pub fn about(self, label: Option<&Label>) -> Self {
+        let sites = label.into_iter().flat_map(Label::sites);
+        sites.fold(self, |fault, (site, words)| fault.at(site, words))
     }
 }
 

@@ -10,7 +10,7 @@ use super::kernel::Kernel;
 use super::stream::Stream;
 use super::work::Work;
 use crate::call;
-use crate::code::{Code, Result};
+use crate::code::{Code, Refusal, Result};
 
 /// A launch that a GPU would take.
 #[derive(Clone)]
@@ -20,15 +20,6 @@ pub struct Launch {
     pub handle: usize,
     pub shape: Shape,
     pub parameters: Vec<u8>,
-}
-
-/// A code, and why a launch gets it.
-pub struct Refusal(pub Code, pub String);
-
-impl From<Code> for Refusal {
-    fn from(code: Code) -> Self {
-        Self(code, String::new())
-    }
 }
 
 /// Gives the shape with the kernel's own size of clusters.
@@ -71,7 +62,7 @@ pub fn check(kernel: &Kernel, mut shape: Shape) -> Result<Shape, Refusal> {
         return Err(Refusal(Code::INVALID_CLUSTER_SIZE, why));
     }
     let resident = PROCESSORS * kernel.occupancy(count, bytes)?;
-    if shape.cooperative && blocks.iter().product::<usize>() > resident {
+    if shape.cooperative && shape.block_count() > resident as u64 {
         return Err(Refusal(
             Code::COOPERATIVE_TOO_LARGE,
             format!("only {resident} blocks can run at once"),

@@ -169,10 +169,7 @@ pub fn claim(address: usize, is_fitting: fn(&Kind) -> bool) -> Result<Arc<Block>
         (_, Some(label)) => format!("the pointer is to {}, not to its start", label.byte(address)),
         (_, None) => "the pointer is not to memory that CUDA has allocated".to_owned(),
     };
-    label
-        .iter()
-        .fold(Fault::of_call(FaultKind::Freed, what), |it, label| label.explain(it))
-        .report();
+    Fault::of_call(FaultKind::Freed, what).about(label.as_ref()).report();
     Err(Code::INVALID_VALUE)
 }
 

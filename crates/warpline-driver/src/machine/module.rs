@@ -15,11 +15,8 @@ use super::context::Context;
 use super::handles::{self, Object, object};
 use super::kernel::Kernel;
 use super::memory::{self, Block, Kind};
-use crate::code::{Code, Result};
+use crate::code::{Code, Refusal, Result};
 use crate::report::{self, CHECKER};
-
-/// A code, and words for the log that the program may have asked for.
-pub type Refusal = (Code, String);
 
 /// PTX, and what messages call it.
 #[derive(Clone)]
@@ -30,7 +27,7 @@ pub struct Image {
 
 fn refusal(code: Code) -> impl Fn(Error) -> Refusal {
     move |why| {
-        (
+        Refusal(
             if why.kind() == ErrorKind::OutOfMemory { Code::OUT_OF_MEMORY } else { code },
             why.to_string(),
         )
@@ -45,7 +42,7 @@ pub fn lacks_ptx(name: &str) -> Refusal {
          what `nvrtcGetPTX` gives"
     );
     report::refuse(text.clone());
-    (Code::NO_BINARY, text)
+    Refusal(Code::NO_BINARY, text)
 }
 
 impl Image {
@@ -59,7 +56,7 @@ impl Image {
             },
             _ if bytes.windows(8).any(|word| word == b".version") => bytes.into(),
             _ => {
-                return Err((
+                return Err(Refusal(
                     Code::INVALID_IMAGE,
                     format!("{name} is not PTX, a cubin or a fatbin"),
                 ));
@@ -75,7 +72,7 @@ impl Image {
     pub fn link(parts: &[Self]) -> Result<Self, Refusal> {
         let name = parts
             .first()
-            .ok_or((Code::INVALID_VALUE, "there is nothing to link".into()))?
+            .ok_or(Refusal(Code::INVALID_VALUE, "there is nothing to link".into()))?
             .name
             .clone();
         let parts: Vec<_> = parts.iter().map(|part| (&*part.name, &*part.text)).collect();
@@ -93,7 +90,7 @@ impl Image {
             .find(|name| !is_drivers(name))
             .map(signature::source_name)
         {
-            Some(name) => Err((Code::INVALID_PTX, format!("`{name}` is not defined"))),
+            Some(name) => Err(Refusal(Code::INVALID_PTX, format!("`{name}` is not defined"))),
             None => Ok(self),
         }
     }
@@ -128,7 +125,7 @@ impl Module {
     ) -> Result<Arc<Self>, Refusal> {
         let places: Vec<_> =
             borrowed.iter().map(|(symbol, block)| (&**symbol, block.address)).collect();
-        let context = Context::current().map_err(|code| (code, String::new()))?;
+        let context = Context::current()?;
         let mut program = Program::of_text(&image.name, &image.text, &places)
             .map_err(refusal(Code::INVALID_PTX))?;
         if report::is_checked() {
@@ -214,7 +211,7 @@ pub struct Symbol {
 
 object!(Symbol, "kernel", INVALID_HANDLE);
 
-fn tell((code, why): Refusal) -> Code {
+fn tell(Refusal(code, why): Refusal) -> Code {
     report::refuse(why);
     code
 }

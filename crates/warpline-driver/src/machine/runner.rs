@@ -96,7 +96,7 @@ impl Runner {
                         task.call,
                         format!("it runs after {} was freed", label.name()),
                     );
-                    return label.explain(fault.at(&task.site, "called here")).report();
+                    return fault.at(&task.site, "called here").about(Some(&label)).report();
                 }
                 transfer.run();
                 (footprint.uses, footprint.blocks) =
@@ -208,5 +208,5 @@ fn report_race(deed: &Deed, race: &Race, footprint: &Footprint) {
         .at(&deed.site, format!("this {own} it"))
         .at(&race.other.site, format!("this {other} it, on another stream or branch"))
         .with_hint("record an event after one, and make the other's stream wait for it. In a graph, add an edge");
-    label.iter().fold(fault, |fault, (label, _)| label.explain(fault)).report();
+    fault.about(label.as_ref().map(|it| &it.0)).report();
 }

@@ -46,7 +46,7 @@ pub fn run(launch: &Launch, stream: &Stream, site: &Site, turn: &mut Option<Turn
     let running = Running { launch, stream, kept, uses, turn, hold, start, ended_blocks, shown_at };
     let Ok(function) = launch.kernel.function() else { return Footprint::default() };
     process::count_launch();
-    // SAFETY: `Launch::new` has checked the shape. A kernel's races are the program's own.
+    // SAFETY: `launch::check` has checked the shape. A kernel's races are the program's own.
     let outcome = unsafe {
         warpline_cpu::ptx::launch_within(&running, function, launch.shape, &launch.parameters)
     };
@@ -207,7 +207,7 @@ unsafe impl Surroundings for Running<'_> {
         let ended = self.ended_blocks.fetch_add(count as u64, Relaxed) + count as u64;
         let now = self.start.elapsed().as_millis() as u64 / PROGRESS_TIME;
         if self.shown_at.fetch_max(now, Relaxed) < now {
-            let all: u64 = self.launch.shape.blocks.map(u64::from).iter().product();
+            let all = self.launch.shape.block_count();
             // A checked launch may start over.
             let (name, ended) = (&self.launch.kernel.name, (ended - 1) % all + 1);
             report::send(&Record::Progress(format!("{ended} of {all} blocks of {name}")));

@@ -77,6 +77,6 @@ fn explain(address: usize) -> bool {
         return memory::find(address)
             .is_some_and(|it| it.is_hosts() && it.access_from(&it.context) == Some(true));
     };
-    label.iter().fold(fault, |fault, label| label.explain(fault)).report();
+    fault.about(label.as_ref()).report();
     can_go_on
 }

@@ -69,7 +69,7 @@ pub struct Side {
 }
 
 fn refuse(kind: FaultKind, what: String, label: Option<memory::Label>) -> Code {
-    label.iter().fold(Fault::of_call(kind, what), |fault, label| label.explain(fault)).report();
+    Fault::of_call(kind, what).about(label.as_ref()).report();
     Code::INVALID_VALUE
 }
 
@@ -122,8 +122,8 @@ impl Side {
                 if claim == Claim::Host && !block.is_hosts() {
                     let what = format!("the {role} is to be on the host, but is {}", label.name());
                     let hint = "this works only where all memory has one address space. Name the right direction";
-                    label
-                        .explain(Fault::of_call(FaultKind::BadCopy, what))
+                    Fault::of_call(FaultKind::BadCopy, what)
+                        .about(Some(label))
                         .warning()
                         .with_hint(hint)
                         .report();
