@@ -4,7 +4,7 @@
 //! register is a [`Register`], and one line of text may have become several instructions.
 
 use crate::matrix::{Product, Transfer};
-use crate::operation::Operation;
+use crate::operation::{Number, Operation};
 use crate::types::Space;
 use crate::{mbarrier, texture, warp};
 
@@ -178,6 +178,9 @@ pub struct Atomic {
     pub bytes: usize,
     /// The change.
     pub update: Update,
+    /// For a common one, its type and the same as a [formula](Operation::formula). The old value is
+    /// `a`, and `is_global` is there too.
+    pub formula: Option<(Number, &'static str)>,
     /// What kind of change that is.
     pub change: Change,
     /// See [`Ordering`].

@@ -22,7 +22,7 @@ pub mod warp;
 pub use instruction::*;
 pub use kernel::{Function, Kernel, Placement};
 pub use number::Format;
-pub use operation::{Algebra, Caveat, Operation, Relation, Vector, has_avx2};
+pub use operation::{Algebra, Caveat, Number, Operation, Relation, Vector, has_avx2};
 pub use text::join::join;
 pub use text::module::{Bounds, Module, Variable};
 pub use types::Space;

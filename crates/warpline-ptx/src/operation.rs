@@ -1,7 +1,10 @@
 //! Operations whose result depends on their operands alone.
 //!
-//! Each is written once, for one lane. For a common one, [`fast!`] also puts that expression into a
-//! loop over whole warps, which the compiler turns into vector code.
+//! Each is written for one lane. For a common one, [`fast!`] also puts that expression into a loop over
+//! whole warps, which the compiler turns into vector code. A common one has a formula for native code
+//! too, and a test compares the two on every form of instruction.
+
+use std::borrow::Cow;
 
 /// How two integers may be asked to compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,14 +39,39 @@ pub enum Algebra {
     MultiplyWide(bool),
     /// `a << b`.
     ShiftLeft,
+    /// `a >> b`.
+    ShiftRight,
     /// `a & b`.
     And,
     /// `a | b`.
     Or,
+    /// `a ^ b`.
+    Xor,
     /// A comparison.
     Compare(Relation, bool),
+    /// A comparison of real numbers, whose result is turned round if `c` is 1.
+    CompareReals,
     /// `a` if `c`, and else `b`.
     Select,
+}
+
+/// How an operation reads the bits of an operand, or of its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "they are Rust's types of these names")]
+pub enum Number {
+    U32,
+    I32,
+    F32,
+    U64,
+    I64,
+    F64,
+}
+
+impl Number {
+    /// Whether it has 64 bits.
+    pub fn is_wide(self) -> bool {
+        matches!(self, Self::U64 | Self::I64 | Self::F64)
+    }
 }
 
 /// What a checker has to know of an operation.
@@ -79,8 +107,12 @@ pub struct Operation {
     pub algebra: Algebra,
     /// See [`Caveat`].
     pub caveat: Caveat,
-    /// With a `vector`, which operands have 64 bits.
-    pub(crate) wide_inputs: &'static [bool],
+    /// The same as an expression of C++ in `a`, `b`, `c` and `d`, which may be numbers or vectors. Its
+    /// functions are in `warpline-cpu`'s `numbers.h`. It leaves out the third operand of
+    /// [`Algebra::CompareReals`].
+    pub formula: Option<Cow<'static, str>>,
+    /// With a `vector` or a `formula`, the type of the result and then those of the operands.
+    pub types: &'static [Number],
     pub(crate) is_wide: bool,
 }
 
@@ -96,20 +128,34 @@ impl Operation {
     pub(crate) fn new(
         scalar: Scalar,
         vector: Option<Vector>,
-        wide_inputs: &'static [bool],
+        types: &'static [Number],
         is_wide: bool,
     ) -> Self {
-        Self { scalar, vector, algebra: Algebra::Other, caveat: Caveat::None, wide_inputs, is_wide }
+        let (algebra, caveat) = (Algebra::Other, Caveat::None);
+        Self { scalar, vector, algebra, caveat, formula: None, types, is_wide }
     }
 
     /// Gives all that [`fast!`] makes one type, and so one box.
     pub(crate) fn of_functions(
         scalar: fn(&[u64; 4]) -> u64,
         vector: Vector,
-        wide_inputs: &'static [bool],
-        is_wide: bool,
+        types: &'static [Number],
     ) -> Self {
-        Self::new(Box::new(scalar), Some(vector), wide_inputs, is_wide)
+        Self::new(Box::new(scalar), Some(vector), types, types[0].is_wide())
+    }
+
+    /// Gives a formula to one that [`fast!`] has made.
+    pub(crate) fn or(self, formula: &'static str) -> Self {
+        Self { formula: Some(formula.into()), ..self }
+    }
+
+    /// Gives a formula to a rare one.
+    pub(crate) fn or_on(
+        self,
+        types: &'static [Number],
+        formula: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self { formula: Some(formula.into()), types, ..self }
     }
 
     pub(crate) fn is(self, algebra: Algebra) -> Self {
@@ -131,13 +177,16 @@ pub fn has_avx2() -> bool {
 
 /// A type whose values fill a lane.
 pub(crate) trait Lane: Copy {
+    const NUMBER: Number;
     fn from_lane(bits: u64) -> Self;
     fn to_lane(self) -> u64;
 }
 
 macro_rules! lanes {
-    ($($type:ty: $bits:ident => $from:expr, $value:ident => $to:expr;)*) => {$(
+    ($($type:ty, $number:ident: $bits:ident => $from:expr, $value:ident => $to:expr;)*) => {$(
         impl Lane for $type {
+            const NUMBER: Number = Number::$number;
+
             #[inline(always)]
             fn from_lane($bits: u64) -> Self {
                 $from
@@ -153,12 +202,12 @@ macro_rules! lanes {
 }
 
 lanes! {
-    u32: bits => bits as u32, value => value as u64;
-    i32: bits => bits as i32, value => value as u32 as u64;
-    u64: bits => bits, value => value;
-    i64: bits => bits as i64, value => value as u64;
-    f32: bits => f32::from_bits(bits as u32), value => value.to_bits() as u64;
-    f64: bits => f64::from_bits(bits), value => value.to_bits();
+    u32, U32: bits => bits as u32, value => value as u64;
+    i32, I32: bits => bits as i32, value => value as u32 as u64;
+    u64, U64: bits => bits, value => value;
+    i64, I64: bits => bits as i64, value => value as u64;
+    f32, F32: bits => f32::from_bits(bits as u32), value => value.to_bits() as u64;
+    f64, F64: bits => f64::from_bits(bits), value => value.to_bits();
 }
 
 /// Gives the function `$name`, compiled for AVX2 where that is worth it and the processor has it.
@@ -220,11 +269,11 @@ macro_rules! fast {
                 warp += 1;
             }
         }
-        let wide_inputs = &const { [$(size_of::<$type>() == 8),*] };
+        let types = &const { [<$R>::NUMBER, $(<$type>::NUMBER),*] };
         let vector = $crate::widest!(
             vector(to: *mut u8, a: *const u8, b: *const u8, c: *const u8, same: u32, warps: usize)
         );
-        Operation::of_functions(scalar, vector, wide_inputs, const { size_of::<$R>() == 8 })
+        Operation::of_functions(scalar, vector, types)
     }};
 }
 pub(crate) use fast;

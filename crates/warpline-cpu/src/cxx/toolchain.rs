@@ -85,7 +85,7 @@ impl Toolchain {
         files.find(|file| file.is_file()).unwrap_or(program)
     }
 
-    pub(super) fn identity(&self) -> String {
+    pub(crate) fn identity(&self) -> String {
         format!("{:?} {:?} {}", self.command, self.variables, self.banner)
     }
 
@@ -108,16 +108,26 @@ impl Toolchain {
         options: &Options,
         arguments: impl IntoIterator<Item = A>,
     ) -> Result<Result<String, String>> {
+        let arguments = arguments.into_iter().map(|it| it.as_ref().to_owned());
+        self.run_with(scratch, self.common(options).map(OsString::from).chain(arguments))
+    }
+
+    /// The same, with these arguments alone.
+    pub(crate) fn run_with<A: AsRef<OsStr>>(
+        &self,
+        scratch: &Scratch,
+        arguments: impl IntoIterator<Item = A>,
+    ) -> Result<Result<String, String>> {
         let outcome = scratch.command(&LIMITS.setup(), self.program()).and_then(|mut command| {
             command.envs(self.variables.clone()).env("TMPDIR", scratch.path());
-            command.args(self.command.iter().skip(1)).args(self.common(options)).args(arguments);
+            command.args(self.command.iter().skip(1)).args(arguments);
             LIMITS.run(command)
         });
         scratch.ended();
         outcome.map_err(|why| self.missing(format_args!("/bin/sh could not start it: {why}")))
     }
 
-    fn either(&self, gcc: &'static str, clang: &'static str) -> &'static str {
+    pub(crate) fn either(&self, gcc: &'static str, clang: &'static str) -> &'static str {
         if self.is_clang { clang } else { gcc }
     }
 

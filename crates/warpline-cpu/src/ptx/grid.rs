@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use warpline_ptx::addresses::RESERVED_SHARED_BYTES;
 use warpline_sys::sync::Mutex;
@@ -16,6 +17,7 @@ use super::Function;
 use super::code::Code;
 use super::machine::{Block, Machine, Turn, Watch, Watched};
 use super::memory::{Memory, Shared, Window};
+use super::native::{Native, State, Tiers};
 use super::plan::Launch;
 use super::registers::Geometry;
 use crate::check::{Findings, Pages, Promises, Reporter, unwritten};
@@ -27,6 +29,10 @@ use crate::surroundings::Surroundings;
 const PATIENCE: usize = 2048;
 /// A round in which none even wrote to memory counts as so many.
 const IDLE_ROUND: usize = 64;
+/// A worker tells the kernel's tier how long it has interpreted, each time that this much has passed.
+const WARMING: Duration = Duration::from_micros(500);
+/// It tells the surroundings of so many native blocks at once.
+const NOTED_BLOCKS: u64 = 64;
 
 /// Runs a kernel to its end. `values` holds the bytes that each [`Argument::Value`] points into.
 ///
@@ -92,8 +98,11 @@ unsafe fn run(
         0 => RESERVED_SHARED_BYTES + kernel.static_shared_bytes,
         bytes => kernel.dynamic_shared_offset() + bytes as u64,
     };
+    // Blocks that are sure to wait for each other would gain nothing.
+    let is_plain = function.reporter.is_none() && !shape.cooperative && shape.cluster_blocks() == 1;
     let mut launch = Launch {
         function,
+        tier: if is_plain { Tiers::of(function, shape.threads)? } else { None },
         shape,
         arguments,
         surroundings,
@@ -229,6 +238,8 @@ struct Cluster {
     shared: Shared,
     /// Used in checked mode.
     watched: Watched,
+    /// Used by native code.
+    native: Option<State>,
 }
 
 impl Cluster {
@@ -245,6 +256,8 @@ struct Worker<'l> {
     running: Vec<Cluster>,
     ended: Vec<Cluster>,
     watch: Option<Watch<'l>>,
+    /// Since when it has interpreted, without telling the kernel's tier.
+    since: Instant,
 }
 
 impl<'l> Worker<'l> {
@@ -256,6 +269,7 @@ impl<'l> Worker<'l> {
             running: Vec::new(),
             ended: Vec::new(),
             watch,
+            since: Instant::now(),
         }
     }
 
@@ -266,7 +280,16 @@ impl<'l> Worker<'l> {
                 is_late.map(|it| it.timeout(self.launch, self.running.iter().map(Cluster::state)));
             self.launch.failure.get_or_init(|| worded.unwrap_or(fault));
         }
+        self.warm(Duration::ZERO);
         self.watch
+    }
+
+    fn warm(&mut self, least: Duration) {
+        if let Some(tier) = self.launch.tier.as_ref().filter(|it| it.is_open())
+            && self.since.elapsed() >= least
+        {
+            tier.warm(std::mem::replace(&mut self.since, Instant::now()).elapsed());
+        }
     }
 
     fn work(&mut self) -> Result<(), Fault> {
@@ -282,8 +305,12 @@ impl<'l> Worker<'l> {
         }
         let mut waited = 0;
         while launch.failure.get().is_none() {
+            self.warm(WARMING);
             if self.running.is_empty() {
-                self.start(1)?;
+                match launch.tier.as_ref().and_then(|it| it.native()) {
+                    Some(native) => self.run_natively(native)?,
+                    None => self.start(1)?,
+                }
                 if self.running.is_empty() {
                     break;
                 }
@@ -330,6 +357,46 @@ impl<'l> Worker<'l> {
         Ok(())
     }
 
+    fn vacant(&mut self) -> Cluster {
+        self.ended.pop().unwrap_or_else(|| Cluster {
+            blocks: (0..self.launch.cluster_blocks).map(Block::new).collect(),
+            shared: Shared::new(self.launch.cluster_blocks, self.launch.shared.end),
+            watched: Watched::default(),
+            native: None,
+        })
+    }
+
+    /// Runs blocks until none is left, or the interpreter has to go on with one.
+    fn run_natively(&mut self, native: &Native) -> Result<(), Fault> {
+        let (launch, mut cluster, mut count) = (self.launch, self.vacant(), 0);
+        let mut machine =
+            Machine::new(launch, &mut self.memory, &mut cluster.blocks[0], &mut cluster.shared);
+        let note = |blocks| launch.surroundings.inspect(|it| it.note_blocks(blocks as usize));
+        let mut blocks = std::iter::from_fn(|| {
+            if self.taken.is_empty() {
+                self.taken = launch.take();
+            }
+            let number = self.taken.next().filter(|_| launch.failure.get().is_none())?;
+            if count % NOTED_BLOCKS == 0 && count > 0 {
+                note(NOTED_BLOCKS);
+            }
+            count += 1;
+            Some(number)
+        });
+        let is_handed_over = State::run(&mut cluster.native, native, &mut machine, &mut blocks)?;
+        drop(machine);
+        let rest =
+            count.checked_sub(1).map_or(0, |it| it % NOTED_BLOCKS + u64::from(!is_handed_over));
+        if rest > 0 {
+            note(rest);
+        }
+        let [whole, partial] = &launch.function.tiers.counts;
+        whole.fetch_add(count - u64::from(is_handed_over), Relaxed);
+        partial.fetch_add(is_handed_over.into(), Relaxed);
+        if is_handed_over { &mut self.running } else { &mut self.ended }.push(cluster);
+        Ok(())
+    }
+
     /// Starts up to `count` more clusters.
     fn start(&mut self, count: usize) -> Result<(), Fault> {
         let launch = self.launch;
@@ -338,12 +405,8 @@ impl<'l> Worker<'l> {
                 self.taken = launch.take();
             }
             let Some(number) = self.taken.next() else { break };
-            let mut cluster = self.ended.pop().unwrap_or_else(|| Cluster {
-                blocks: (0..launch.cluster_blocks).map(Block::new).collect(),
-                shared: Shared::new(launch.cluster_blocks, launch.shared.end),
-                watched: Watched::default(),
-            });
-            let Cluster { blocks, shared, watched } = &mut cluster;
+            let mut cluster = self.vacant();
+            let Cluster { blocks, shared, watched, .. } = &mut cluster;
             self.watch.iter_mut().for_each(|watch| watch.begin(watched, number, blocks.len()));
             for (rank, block) in blocks.iter_mut().enumerate() {
                 let mut machine = Machine::new(launch, &mut self.memory, block, shared);
@@ -357,7 +420,7 @@ impl<'l> Worker<'l> {
 
     /// Runs each block of a cluster until it has to wait.
     fn turn(&mut self, index: usize) -> Result<Turn, Fault> {
-        let Cluster { blocks, shared, watched } = &mut self.running[index];
+        let Cluster { blocks, shared, watched, .. } = &mut self.running[index];
         let mut turn = Turn::Ended;
         for block in blocks.iter_mut() {
             let mut machine = Machine::new(self.launch, &mut self.memory, block, shared);

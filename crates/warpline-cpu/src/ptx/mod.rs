@@ -2,7 +2,8 @@
 //!
 //! `warpline-ptx` says what each instruction means. Here, `code` prepares a function, `grid`
 //! spreads a launch over the cores, and `machine` runs one block. Every address is looked up in
-//! `memory` before it is used, so a stray access fails the launch and harms nothing.
+//! `memory` before it is used, so a stray access fails the launch and harms nothing. A kernel that runs
+//! long or often gets `native` code, which does the same.
 
 mod code;
 #[cfg(fuzzing)]
@@ -11,6 +12,7 @@ mod grid;
 mod linear;
 mod machine;
 mod memory;
+mod native;
 mod plan;
 mod registers;
 mod sampler;
@@ -28,6 +30,8 @@ use warpline_types::{Error, Result, Signature, bail};
 
 use self::code::Code;
 pub use self::grid::{launch, launch_within};
+use self::native::Tiers;
+pub use self::native::{Policy, When};
 use crate::check::Reporter;
 pub use crate::exposed::{Exposure, free};
 use crate::pages::{Pages, Usage};
@@ -170,7 +174,8 @@ impl Program {
             program: Arc::clone(&self.0),
             signature: entry.signature.clone(),
             kernel,
-            codes,
+            codes: codes.into(),
+            tiers: Tiers::new(Policy::current()?),
             polls,
             reporter: self.1.clone(),
             never_returns: OnceLock::new(),
@@ -209,7 +214,8 @@ pub struct Function {
     signature: Signature,
     /// Without its functions, which have become `codes`.
     kernel: Kernel,
-    codes: Vec<Result<Code>>,
+    codes: Arc<[Result<Code>]>,
+    tiers: Tiers,
     /// Whether its blocks may wait for each other.
     polls: bool,
     /// There in checked mode.
@@ -219,6 +225,16 @@ pub struct Function {
 }
 
 impl Function {
+    /// Starts it afresh, with another policy for native code than the variables give.
+    pub fn set_policy(&mut self, policy: Policy) {
+        self.tiers = Tiers::new(policy);
+    }
+
+    /// How many of its blocks have run in native code to their end, and how many in part.
+    pub fn native_blocks(&self) -> [u64; 2] {
+        self.tiers.counts.each_ref().map(|it| it.load(std::sync::atomic::Ordering::Relaxed))
+    }
+
     /// What its directives ask of a launch.
     pub fn bounds(&self) -> Bounds {
         self.kernel.bounds

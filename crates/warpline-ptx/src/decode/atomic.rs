@@ -8,6 +8,7 @@ use super::{Decoder, exactly, lacking};
 use crate::instruction::{Action, Atomic, Change, Ordering, Update};
 use crate::number::quick::{canonical, flush};
 use crate::number::{Format, Rounding};
+use crate::operation::Number;
 use crate::text::body::Operand;
 use crate::types::{Space, Type};
 
@@ -60,7 +61,36 @@ pub(super) fn atomic(name: &str, ty: Type, space: Space) -> Result<Atomic> {
         "cas" => Change::Swap,
         _ => Change::Combine,
     };
-    Ok(Atomic { space, bytes: ty.bytes() as usize, update, change, ordering: Ordering::RELAXED })
+    let (bytes, formula) = (ty.bytes() as usize, formula(name, ty));
+    Ok(Atomic { space, bytes, update, formula, change, ordering: Ordering::RELAXED })
+}
+
+fn formula(name: &str, ty: Type) -> Option<(Number, &'static str)> {
+    let number = match (ty.format(), ty.is_signed(), ty.bits) {
+        (None, false, 32) => Number::U32,
+        (None, true, 32) => Number::I32,
+        (None, false, 64) => Number::U64,
+        (None, true, 64) => Number::I64,
+        (Some(Format::F32), ..) => {
+            let sum = "canonical(is_global ? flush(flush(a) + flush(b)) : a + b)";
+            return Some((Number::F32, sum));
+        }
+        (Some(Format::F64), ..) => return Some((Number::F64, "a != a ? a + a : a + b")),
+        _ => return None,
+    };
+    let formula = match name {
+        "exch" => "b",
+        "cas" => "a == b ? c : a",
+        "add" => "a + b",
+        "min" => "a < b ? a : b",
+        "max" => "a > b ? a : b",
+        "and" => "a & b",
+        "or" => "a | b",
+        "xor" => "a ^ b",
+        "inc" => "a >= b ? 0 : a + 1",
+        _ => "a == 0 || a > b ? b : a - 1",
+    };
+    Some((number, formula))
 }
 
 impl<'m> Decoder<'_, 'm> {

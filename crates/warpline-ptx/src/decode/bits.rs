@@ -5,6 +5,7 @@ use warpline_types::Result;
 use super::operands::{literal, pair};
 use super::{Decoder, exactly};
 use crate::instruction::Register;
+use crate::operation::Number::{I32, U32, U64};
 use crate::operation::{Algebra, Operation, Relation, by_type, fast};
 use crate::text::body::Operand;
 use crate::types::{Class, Type};
@@ -15,9 +16,9 @@ const INTEGERS: &str = "u32 u64 s32 s64";
 
 fn logic(name: &str, ty: Type) -> Operation {
     match name {
-        "and" => by_type!(unsigned ty, |a: T, b: T| -> T { a & b }).is(Algebra::And),
-        "or" => by_type!(unsigned ty, |a: T, b: T| -> T { a | b }).is(Algebra::Or),
-        _ => by_type!(unsigned ty, |a: T, b: T| -> T { a ^ b }),
+        "and" => by_type!(unsigned ty, |a: T, b: T| -> T { a & b }).or("a & b").is(Algebra::And),
+        "or" => by_type!(unsigned ty, |a: T, b: T| -> T { a | b }).or("a | b").is(Algebra::Or),
+        _ => by_type!(unsigned ty, |a: T, b: T| -> T { a ^ b }).or("a ^ b").is(Algebra::Xor),
     }
 }
 
@@ -33,6 +34,8 @@ fn shift_right(ty: Type) -> Operation {
             by_type!(unsigned ty, |a: T, count: u32| -> T { if count < T::BITS { a >> count } else { 0 } })
         }
     }
+    .or("right(a, b)")
+    .is(Algebra::ShiftRight)
 }
 
 /// So many ones, from the lowest bit up.
@@ -104,20 +107,25 @@ impl Decoder<'_, '_> {
 
     fn on_bits(&mut self, opcode: &str, ty: Type) -> Result<Operation> {
         let (is_wide, width) = (ty.is_wide(), u64::from(ty.bits));
+        let counting = if is_wide { &[U32, U64] } else { &[U32, U32] };
         Ok(match opcode {
             "and" | "or" | "xor" => logic(opcode, ty),
             "shl" => by_type!(unsigned ty, |a: T, count: u32| -> T {
                 if count < T::BITS { a << count } else { 0 }
             })
+            .or("left(a, b)")
             .is(Algebra::ShiftLeft),
             "shr" => shift_right(ty),
             "shf" => self.funnel_shift()?,
             "prmt" => self.permute(),
-            "popc" => Operation::rare(false, |&[a, ..]| a.count_ones().into()),
+            "popc" => Operation::rare(false, |&[a, ..]| a.count_ones().into())
+                .or_on(counting, "to<u32>(ones(a))"),
             "clz" => {
                 Operation::rare(false, move |&[a, ..]| u64::from(a.leading_zeros()) + width - 64)
+                    .or_on(counting, "to<u32>(leading_zeros(a))")
             }
-            "brev" => Operation::rare(is_wide, move |&[a, ..]| a.reverse_bits() >> (64 - width)),
+            "brev" => Operation::rare(is_wide, move |&[a, ..]| a.reverse_bits() >> (64 - width))
+                .or_on(if is_wide { &[U64; 2] } else { &[U32; 2] }, "reversed(a)"),
             "fns" => Operation::rare(false, |&[mask, base, offset, _]| {
                 nth_one(mask, base, offset as i32)
             }),
@@ -131,12 +139,16 @@ impl Decoder<'_, '_> {
                     }
                 })
             }
-            "bfe" => Operation::rare(is_wide, move |&[a, position, length, _]| {
-                let (position, length) = field(ty, position, length);
-                let shifted = (ty.integer(a) >> position.min(64)) as u64;
-                let kept = Type::new(ty.class, length.min(width) as u32);
-                if length == 0 { 0 } else { kept.integer(shifted) as u64 }
-            }),
+            "bfe" => {
+                let extract = Operation::rare(is_wide, move |&[a, position, length, _]| {
+                    let (position, length) = field(ty, position, length);
+                    let shifted = (ty.integer(a) >> position.min(64)) as u64;
+                    let kept = Type::new(ty.class, length.min(width) as u32);
+                    if length == 0 { 0 } else { kept.integer(shifted) as u64 }
+                });
+                let types = if ty.is_signed() { &[I32, I32, U32, U32] } else { &[U32; 4] };
+                if is_wide { extract } else { extract.or_on(types, "field(a, b & 255, c & 255)") }
+            }
             "bfi" => Operation::rare(is_wide, move |&[a, b, position, length]| {
                 let (position, length) = field(ty, position, length);
                 if position < width {
@@ -144,7 +156,11 @@ impl Decoder<'_, '_> {
                 } else {
                     b
                 }
-            }),
+            })
+            .or_on(
+                if is_wide { &[U64, U64, U64, U32, U32] } else { &[U32; 5] },
+                if is_wide { "inserted(a, b, c, d)" } else { "inserted(a, b, c & 255, d & 255)" },
+            ),
             _ => {
                 let clamps = self.needs("clamp wrap")? == "clamp";
                 let limit = move |count: u64| if clamps { count.min(32) } else { count & 31 };
@@ -163,9 +179,11 @@ impl Decoder<'_, '_> {
         Ok(match (self.needs("l r")?, self.needs("wrap clamp")?) {
             ("l", "wrap") => {
                 fast!(|a: u32, b: u32, c: u32| -> u32 { b << (c & 31) | a >> 1 >> (!c & 31) })
+                    .or("b << (c & 31) | a >> 1 >> (~c & 31)")
             }
             (_, "wrap") => {
                 fast!(|a: u32, b: u32, c: u32| -> u32 { a >> (c & 31) | b << 1 << (!c & 31) })
+                    .or("a >> (c & 31) | b << 1 << (~c & 31)")
             }
             ("l", _) => Operation::rare(false, |&[a, b, c, _]| (b << 32 | a) << c.min(32) >> 32),
             _ => Operation::rare(false, |&[a, b, c, _]| (b << 32 | a) >> c.min(32)),
@@ -183,7 +201,7 @@ impl Decoder<'_, '_> {
                 "ecr" => [0x0000, 0x1110, 0x2210, 0x3210],
                 _ => [0x1010, 0x3232, 0x1010, 0x3232],
             });
-        Operation::rare(false, move |&[a, b, c, _]| {
+        let permute = Operation::rare(false, move |&[a, b, c, _]| {
             let selector = selectors.map_or(c, |selectors| selectors[c as usize & 3]);
             let byte = |index: u64| {
                 let choice = selector >> (4 * index);
@@ -191,7 +209,8 @@ impl Decoder<'_, '_> {
                 u64::from(if choice & 8 == 0 { byte } else { byte >> 7 } as u8) << (8 * index)
             };
             byte(0) | byte(1) | byte(2) | byte(3)
-        })
+        });
+        if selectors.is_some() { permute } else { permute.or_on(&[U32; 4], "bytes_of(a, b, c)") }
     }
 
     /// `lop3`: any function of three bits, by its table.
@@ -204,11 +223,13 @@ impl Decoder<'_, '_> {
         }?;
         let (inputs, table) =
             ([self.read(a, ty)?, self.read(b, ty)?, self.read(c, ty)?], literal(table)?);
-        let value = self.rarely(false, &inputs, move |&[a, b, c, _]| {
+        let look_up = Operation::rare(false, move |&[a, b, c, _]| {
             let pick = |bits: u64, wanted: u64| if wanted & 1 == 1 { bits } else { !bits };
             let rows = (0..8).filter(|row| table >> row & 1 == 1);
             rows.fold(0, |all, row| all | pick(a, row >> 2) & pick(b, row >> 1) & pick(c, row))
         });
+        let formula = format!("by_table<{}>(a, b, c)", table as u8);
+        let value = self.compute(look_up.or_on(&[U32; 4], formula), &inputs);
         let [to, flag] = pair(to);
         if let Some(name) = combination {
             let (zero, other) = (self.word(0), self.read(&operands[5], Type::PREDICATE)?);
@@ -245,12 +266,16 @@ impl Decoder<'_, '_> {
             let halves = [self.pack(&[a, b], bits), self.pack(&[c, d], bits)];
             return self.pack(&halves, 2 * bits);
         } else if bits == 32 {
-            return self
-                .compute(fast!(|a: u32, b: u32| -> u64 { a as u64 | (b as u64) << 32 }), parts);
+            return self.compute(
+                fast!(|a: u32, b: u32| -> u64 { a as u64 | (b as u64) << 32 })
+                    .or("to<u64>(a) | to<u64>(b) << 32"),
+                parts,
+            );
         }
         let join = fast!(|a: u32, b: u32, bits: u32| -> u32 {
             a & !(!0 << (bits & 31)) | b << (bits & 31)
-        });
+        })
+        .or("a & ~(~0u << (c & 31)) | b << (c & 31)");
         let bits = self.word(bits);
         self.compute(join, &[parts[0], parts[1], bits])
     }

@@ -34,10 +34,16 @@ impl Decoder<'_, '_> {
         b: Register,
     ) -> Register {
         let operation = match relation {
-            Relation::Equal => by_type!(unsigned ty, |a: T, b: T| -> u32 { (a == b) as u32 }),
-            Relation::Unequal => by_type!(unsigned ty, |a: T, b: T| -> u32 { (a != b) as u32 }),
-            Relation::Less => by_type!(ty, |a: T, b: T| -> u32 { (a < b) as u32 }),
-            Relation::AtMost => by_type!(ty, |a: T, b: T| -> u32 { (a <= b) as u32 }),
+            Relation::Equal => {
+                by_type!(unsigned ty, |a: T, b: T| -> u32 { (a == b) as u32 }).or("equal(a, b)")
+            }
+            Relation::Unequal => {
+                by_type!(unsigned ty, |a: T, b: T| -> u32 { (a != b) as u32 }).or("unequal(a, b)")
+            }
+            Relation::Less => by_type!(ty, |a: T, b: T| -> u32 { (a < b) as u32 }).or("less(a, b)"),
+            Relation::AtMost => {
+                by_type!(ty, |a: T, b: T| -> u32 { (a <= b) as u32 }).or("at_most(a, b)")
+            }
         };
         self.compute(operation.is(Algebra::Compare(relation, ty.is_signed())), &[a, b])
     }
@@ -50,7 +56,8 @@ impl Decoder<'_, '_> {
     ) -> Register {
         let ty = if self.is_wide(chosen) { Type::B64 } else { Type::B32 };
         let operation =
-            by_type!(unsigned ty, |a: T, b: T, c: u32| -> T { if c != 0 { a } else { b } });
+            by_type!(unsigned ty, |a: T, b: T, c: u32| -> T { if c != 0 { a } else { b } })
+                .or("c ? a : b");
         self.compute(operation.is(Algebra::Select), &[chosen, otherwise, test])
     }
 
@@ -85,22 +92,27 @@ impl Decoder<'_, '_> {
         let inputs = if matches!(ordered, "gt" | "ge") { [b, a, flip] } else { [a, b, flip] };
         #[expect(clippy::double_comparisons, reason = "`!=` holds for NaN")]
         let operation = match ordered {
-            "eq" => by_real!(is_wide, |a: T, b: T, flip: u32| -> u32 { (a == b) as u32 ^ flip }),
+            "eq" => by_real!(is_wide, |a: T, b: T, flip: u32| -> u32 { (a == b) as u32 ^ flip })
+                .or("equal(a, b)"),
             "ne" => {
                 by_real!(is_wide, |a: T, b: T, flip: u32| -> u32 { (a < b || a > b) as u32 ^ flip })
+                    .or("unequal(a, b)")
             }
             "lt" | "gt" => {
                 by_real!(is_wide, |a: T, b: T, flip: u32| -> u32 { (a < b) as u32 ^ flip })
+                    .or("less(a, b)")
             }
             "le" | "ge" => {
                 by_real!(is_wide, |a: T, b: T, flip: u32| -> u32 { (a <= b) as u32 ^ flip })
+                    .or("at_most(a, b)")
             }
             "num" => by_real!(is_wide, |a: T, b: T, flip: u32| -> u32 {
                 (a <= b || a > b) as u32 ^ flip
-            }),
+            })
+            .or("ordered(a, b)"),
             _ => return lacking(format_args!("`.{name}` for real numbers")),
         };
-        Ok(self.compute(operation, &inputs))
+        Ok(self.compute(operation.is(Algebra::CompareReals), &inputs))
     }
 
     /// `setp`, or `set` if it `gives_number`.

@@ -7,7 +7,8 @@ use super::{Decoder, exactly, lacking};
 use crate::instruction::Register;
 use crate::number::quick::{self, canonical};
 use crate::number::{Format, Real, Rounding};
-use crate::operation::{Operation, fast};
+use crate::operation::Number::{F32, F64, I32, I64, U32, U64};
+use crate::operation::{Number, Operation, fast};
 use crate::text::body::Operand;
 use crate::types::{Class, Type};
 
@@ -101,12 +102,24 @@ impl Decoder<'_, '_> {
         let (round, is_wide) = (rounder(whole), to.is_wide());
         let of_nan = if is_wide || from == Format::F64 { 1 << (to.bits - 1) } else { 0 };
         let operation = match (from, to.class, to.bits, whole) {
-            (Format::F32, Class::Signed, 32, "rzi") => fast!(|a: f32| -> i32 { a as i32 }),
-            (Format::F32, Class::Unsigned, 32, "rzi") => fast!(|a: f32| -> u32 { a as u32 }),
-            _ => Operation::rare(is_wide, move |&[a, ..]| match from.to_f64(a) {
-                real if real.is_nan() => of_nan,
-                real => to.clamp(round(real) as i128) as u64,
-            }),
+            (Format::F32, Class::Signed, 32, "rzi") => {
+                fast!(|a: f32| -> i32 { a as i32 }).or("saturated<i32>(a, 0)")
+            }
+            (Format::F32, Class::Unsigned, 32, "rzi") => {
+                fast!(|a: f32| -> u32 { a as u32 }).or("saturated<u32>(a, 0)")
+            }
+            _ => {
+                let convert = Operation::rare(is_wide, move |&[a, ..]| match from.to_f64(a) {
+                    real if real.is_nan() => of_nan,
+                    real => to.clamp(round(real) as i128) as u64,
+                });
+                let name = if to.is_signed() { "i" } else { "u" };
+                let formula = format!("saturated<{name}{}>({whole}(a), {of_nan}u)", to.bits);
+                match types_between(to, from) {
+                    Some([types, _]) => convert.or_on(types, formula),
+                    None => convert,
+                }
+            }
         };
         self.compute(operation, &[value])
     }
@@ -115,26 +128,44 @@ impl Decoder<'_, '_> {
         let (rounding, value) =
             (self.rounding().unwrap_or(Rounding::Even), self.extend(value, from));
         let operation = match (to, from.is_signed(), from.is_wide(), rounding) {
-            (Format::F32, true, false, Rounding::Even) => fast!(|a: i32| -> f32 { a as f32 }),
-            (Format::F32, false, false, Rounding::Even) => fast!(|a: u32| -> f32 { a as f32 }),
-            (Format::F64, true, false, _) => fast!(|a: i32| -> f64 { a as f64 }),
-            _ => Operation::rare(to == Format::F64, move |&[a, ..]| {
-                to.round(Real::of_integer(from.integer(a)), rounding)
-            }),
+            (Format::F32, true, false, Rounding::Even) => {
+                fast!(|a: i32| -> f32 { a as f32 }).or("to<f32>(a)")
+            }
+            (Format::F32, false, false, Rounding::Even) => {
+                fast!(|a: u32| -> f32 { a as f32 }).or("to<f32>(a)")
+            }
+            (Format::F64, true, false, _) => fast!(|a: i32| -> f64 { a as f64 }).or("to<f64>(a)"),
+            _ => {
+                let convert = Operation::rare(to == Format::F64, move |&[a, ..]| {
+                    to.round(Real::of_integer(from.integer(a)), rounding)
+                });
+                let extended = Type::new(from.class, from.bits.max(32));
+                let formula = if to == Format::F64 { "to<f64>(a)" } else { "to<f32>(a)" };
+                match types_between(extended, to).filter(|_| rounding == Rounding::Even) {
+                    Some([_, types]) => convert.or_on(types, formula),
+                    None => convert,
+                }
+            }
         };
         self.compute(operation, &[value])
     }
 
     fn whole_of(&mut self, value: Register, format: Format, whole: &str) -> Register {
         let round = rounder(whole);
-        self.rarely(format == Format::F64, &[value], move |&[a, ..]| {
+        let operation = Operation::rare(format == Format::F64, move |&[a, ..]| {
             let real = round(format.to_f64(a));
             match format {
                 Format::F64 => real.to_bits(),
                 Format::F32 => canonical(real as f32).to_bits().into(),
                 _ => format.nearest(real),
             }
-        })
+        });
+        let operation = match format {
+            Format::F64 => operation.or_on(&[F64; 2], format!("{whole}(a)")),
+            Format::F32 => operation.or_on(&[F32; 2], format!("canonical({whole}(a))")),
+            _ => operation,
+        };
+        self.compute(operation, &[value])
     }
 
     fn between_reals(&mut self, value: Register, from: Format, to: Format) -> Register {
@@ -148,12 +179,16 @@ impl Decoder<'_, '_> {
             (Format::F16 | Format::BF16, Format::F32) => {
                 return self.widen(value, Type::new(Class::Real(from), 16));
             }
-            (Format::F32, Format::F16) if is_plain => fast!(|a: f32| -> u32 { quick::to_half(a) }),
-            (Format::F32, Format::BF16) if is_plain => {
-                fast!(|a: f32| -> u32 { quick::to_bfloat(a) })
+            (Format::F32, Format::F16) if is_plain => {
+                fast!(|a: f32| -> u32 { quick::to_half(a) }).or("to_half(a)")
             }
-            (Format::F32, Format::F64) => fast!(|a: f32| -> f64 { a as f64 }),
-            (Format::F64, Format::F32) if is_plain => fast!(|a: f64| -> f32 { a as f32 }),
+            (Format::F32, Format::BF16) if is_plain => {
+                fast!(|a: f32| -> u32 { quick::to_bfloat(a) }).or("to_bfloat(a)")
+            }
+            (Format::F32, Format::F64) => fast!(|a: f32| -> f64 { a as f64 }).or("widened(a)"),
+            (Format::F64, Format::F32) if is_plain => {
+                fast!(|a: f64| -> f32 { a as f32 }).or("to<f32>(a)")
+            }
             _ => Operation::rare(to == Format::F64, move |&[a, ..]| match from.decode(a) {
                 // Between these two, a NaN keeps its leading digits.
                 _ if (from, to) == (Format::F64, Format::F32) && from.is_nan(a) => {
@@ -169,10 +204,13 @@ impl Decoder<'_, '_> {
     /// Makes an `f32` of an `f16` or `bf16`, and leaves any other as it is.
     pub(super) fn widen(&mut self, value: Register, ty: Type) -> Register {
         match ty.format() {
-            Some(Format::F16) => {
-                self.compute(fast!(|a: u32| -> f32 { quick::from_half(a) }), &[value])
+            Some(Format::F16) => self.compute(
+                fast!(|a: u32| -> f32 { quick::from_half(a) }).or("canonical(from_half(a))"),
+                &[value],
+            ),
+            Some(Format::BF16) => {
+                self.compute(fast!(|a: u32| -> u32 { a << 16 }).or("a << 16"), &[value])
             }
-            Some(Format::BF16) => self.compute(fast!(|a: u32| -> u32 { a << 16 }), &[value]),
             _ => value,
         }
     }
@@ -196,6 +234,21 @@ impl Decoder<'_, '_> {
 /// Whether the manual wants a rounding from an integer, which has no format, or from `source`.
 fn may_round(source: Option<Format>, result: Format) -> bool {
     source.is_none_or(|it| matches!(it, Format::F32 | Format::F64) && it.sign() > result.sign())
+}
+
+/// The types of the conversions to an integer and from it, if the host has both kinds of number.
+fn types_between(integer: Type, real: Format) -> Option<[&'static [Number]; 2]> {
+    Some(match (integer.is_signed(), integer.bits, real) {
+        (true, 32, Format::F32) => [&[I32, F32], &[F32, I32]],
+        (false, 32, Format::F32) => [&[U32, F32], &[F32, U32]],
+        (true, 64, Format::F32) => [&[I64, F32], &[F32, I64]],
+        (false, 64, Format::F32) => [&[U64, F32], &[F32, U64]],
+        (true, 32, Format::F64) => [&[I32, F64], &[F64, I32]],
+        (false, 32, Format::F64) => [&[U32, F64], &[F64, U32]],
+        (true, 64, Format::F64) => [&[I64, F64], &[F64, I64]],
+        (false, 64, Format::F64) => [&[U64, F64], &[F64, U64]],
+        _ => return None,
+    })
 }
 
 fn rounder(name: &str) -> fn(f64) -> f64 {

@@ -5,6 +5,7 @@ use warpline_types::Result;
 use super::operands::literal;
 use super::{Decoder, exactly, lacking};
 use crate::instruction::{Origin, Register};
+use crate::operation::Number::{I32, I64, U32, U64};
 use crate::operation::{Algebra, Caveat, Operation, by_type, fast};
 use crate::text::body::Operand;
 use crate::types::{Class, Type};
@@ -14,17 +15,17 @@ const WITH_PAIRS: &str = "s32 u32 s64 u64 s16 u16 s16x2 u16x2";
 const WORDS: &str = "s32 u32";
 
 fn add(ty: Type) -> Operation {
-    by_type!(unsigned ty, |a: T, b: T| -> T { a.wrapping_add(b) }).is(Algebra::Add)
+    by_type!(unsigned ty, |a: T, b: T| -> T { a.wrapping_add(b) }).or("a + b").is(Algebra::Add)
 }
 
 fn subtract(ty: Type) -> Operation {
-    by_type!(unsigned ty, |a: T, b: T| -> T { a.wrapping_sub(b) }).is(Algebra::Subtract)
+    by_type!(unsigned ty, |a: T, b: T| -> T { a.wrapping_sub(b) }).or("a - b").is(Algebra::Subtract)
 }
 
 fn extreme(ty: Type, is_min: bool) -> Operation {
     match is_min {
-        true => by_type!(ty, |a: T, b: T| -> T { if a < b { a } else { b } }),
-        false => by_type!(ty, |a: T, b: T| -> T { if a > b { a } else { b } }),
+        true => by_type!(ty, |a: T, b: T| -> T { if a < b { a } else { b } }).or("a < b ? a : b"),
+        false => by_type!(ty, |a: T, b: T| -> T { if a > b { a } else { b } }).or("a > b ? a : b"),
     }
 }
 
@@ -70,8 +71,10 @@ impl Decoder<'_, '_> {
                 inputs.insert(0, self.constant(ty.is_wide(), 0));
                 subtract(ty)
             }
-            "abs" if ty.is_wide() => fast!(|a: i64| -> i64 { a.wrapping_abs() }),
-            "abs" => fast!(|a: i32| -> i32 { a.wrapping_abs() }),
+            "abs" if ty.is_wide() => {
+                fast!(|a: i64| -> i64 { a.wrapping_abs() }).or("a < 0 ? -a : a")
+            }
+            "abs" => fast!(|a: i32| -> i32 { a.wrapping_abs() }).or("a < 0 ? -a : a"),
             "min" | "max" if is_s32 && self.has("relu") => {
                 inputs = vec![self.compute(extreme(ty, opcode == "min"), &inputs), self.word(0)];
                 extreme(ty, false)
@@ -80,10 +83,12 @@ impl Decoder<'_, '_> {
             // The manual leaves the result for a divisor of 0 open.
             "div" => {
                 by_type!(ty, |a: T, b: T| -> T { if b == 0 { !0 } else { a.wrapping_div(b) } })
+                    .or("b == 0 ? ~b : quotient(a, b)")
                     .but(Caveat::Divides(ty.is_signed()))
             }
             "rem" => {
                 by_type!(ty, |a: T, b: T| -> T { if b == 0 { !0 } else { a.wrapping_rem(b) } })
+                    .or("b == 0 ? ~b : a - b * quotient(a, b)")
                     .but(Caveat::Divides(ty.is_signed()))
             }
             _ => Operation::rare(ty.is_wide(), move |&[a, b, c, _]| {
@@ -133,22 +138,34 @@ impl Decoder<'_, '_> {
         let addend = operands.get(3).map(|it| self.read(it, result)).transpose()?;
         let product = match (part, ty.bits, ty.is_signed(), addend) {
             ("wide", 32, true, _) => fast!(|a: i32, b: i32| -> i64 { a as i64 * b as i64 })
+                .or("product(a, b)")
                 .is(Algebra::MultiplyWide(true)),
             ("wide", 32, false, _) => fast!(|a: u32, b: u32| -> u64 { a as u64 * b as u64 })
+                .or("product(a, b)")
                 .is(Algebra::MultiplyWide(false)),
             ("hi", 32, true, _) => {
                 fast!(|a: i32, b: i32| -> i32 { ((a as i64 * b as i64) >> 32) as i32 })
+                    .or("high(a, b)")
             }
             ("hi", 32, false, _) => {
                 fast!(|a: u32, b: u32| -> u32 { ((a as u64 * b as u64) >> 32) as u32 })
+                    .or("high(a, b)")
             }
-            ("hi", ..) => Operation::rare(ty.is_wide(), move |&[a, b, ..]| high(ty, a, b)),
-            (.., None) => {
-                by_type!(unsigned ty, |a: T, b: T| -> T { a.wrapping_mul(b) }).is(Algebra::Multiply)
+            ("hi", bits, is_signed, _) => {
+                let high = Operation::rare(ty.is_wide(), move |&[a, b, ..]| high(ty, a, b));
+                match (bits, is_signed) {
+                    (64, true) => high.or_on(&[I64; 3], "high(a, b)"),
+                    (64, false) => high.or_on(&[U64; 3], "high(a, b)"),
+                    _ => high.or_on(&[U32; 3], "a * b >> 16"),
+                }
             }
+            (.., None) => by_type!(unsigned ty, |a: T, b: T| -> T { a.wrapping_mul(b) })
+                .or("a * b")
+                .is(Algebra::Multiply),
             (.., Some(addend)) => {
                 inputs.push(addend);
                 by_type!(unsigned ty, |a: T, b: T, c: T| -> T { a.wrapping_mul(b).wrapping_add(c) })
+                    .or("a * b + c")
                     .is(Algebra::Multiply)
             }
         };
@@ -180,9 +197,14 @@ impl Decoder<'_, '_> {
         let (is_high, ty) = (self.needs("lo hi")? == "hi", self.ty(WORDS)?);
         let to = if adds { &exactly::<4>(operands)?[0] } else { &exactly::<3>(operands)?[0] };
         let (inputs, short) = (self.read_all(&operands[1..], ty)?, Type::new(ty.class, 24));
-        let mut value = self.rarely(false, &inputs[..2], move |&[a, b, ..]| {
+        let mut product = Operation::rare(false, move |&[a, b, ..]| {
             ((short.integer(a) * short.integer(b)) >> if is_high { 16 } else { 0 }) as u64
         });
+        if !is_high {
+            let types = if ty.is_signed() { &[I32; 3] } else { &[U32; 3] };
+            product = product.or_on(types, "(a << 8 >> 8) * (b << 8 >> 8)");
+        }
+        let mut value = self.compute(product, &inputs[..2]);
         if let Some(&addend) = inputs.get(2) {
             value = self.add_high(value, addend, ty, is_high);
         }
@@ -198,7 +220,8 @@ impl Decoder<'_, '_> {
             true => fast!(|a: i32, b: i32, c: i32| -> i32 {
                 let low = (a << 24 >> 24) * (b << 24 >> 24) + (a << 16 >> 24) * (b << 16 >> 24);
                 c.wrapping_add(low + (a << 8 >> 24) * (b << 8 >> 24) + (a >> 24) * (b >> 24))
-            }),
+            })
+            .or("dot(a, b) + c"),
             false => Operation::rare(false, move |&[a, b, c, _]| {
                 let (left, right) = (Type::new(left.class, left_bits), Type::new(right.class, 8));
                 let term =

@@ -354,9 +354,9 @@ impl<'m> Decoder<'_, 'm> {
         // A loop over lanes trusts that it has its operands, and their widths.
         let mut inputs = inputs.to_vec();
         if operation.vector.is_some() {
-            inputs.resize(operation.wide_inputs.len(), inputs[0]);
-            for (input, &is_wide) in inputs.iter_mut().zip(operation.wide_inputs) {
-                *input = self.resize(*input, false, is_wide);
+            inputs.resize(operation.types.len() - 1, inputs[0]);
+            for (input, ty) in inputs.iter_mut().zip(&operation.types[1..]) {
+                *input = self.resize(*input, false, ty.is_wide());
             }
         }
         let is_wide = operation.is_wide;

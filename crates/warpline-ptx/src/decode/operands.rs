@@ -188,7 +188,7 @@ impl<'m> Decoder<'_, 'm> {
             _ => {
                 let ty = if self.is_wide(to) { Type::B64 } else { Type::B32 };
                 let value = self.resize(value, false, ty.is_wide());
-                let copy = by_type!(unsigned ty, |a: T| -> T { a }).is(Algebra::Copy);
+                let copy = by_type!(unsigned ty, |a: T| -> T { a }).or("a").is(Algebra::Copy);
                 self.emit(Action::Compute(copy), &[value], &[to]);
             }
         }
@@ -283,9 +283,13 @@ impl<'m> Decoder<'_, 'm> {
             _ if kind.is_wide == is_wide => return value,
             (Origin::Constant(bits), false, _) => return self.constant(false, bits),
             (Origin::Special(_), false, _) => return self.fixed(false, kind.origin),
-            (_, false, _) => fast!(|a: u64| -> u32 { a as u32 }).is(Algebra::Copy),
-            (_, true, false) => fast!(|a: u32| -> u64 { a as u64 }).is(Algebra::Extend(false)),
-            (_, true, true) => fast!(|a: i32| -> i64 { a as i64 }).is(Algebra::Extend(true)),
+            (_, false, _) => fast!(|a: u64| -> u32 { a as u32 }).or("to<u32>(a)").is(Algebra::Copy),
+            (_, true, false) => {
+                fast!(|a: u32| -> u64 { a as u64 }).or("to<u64>(a)").is(Algebra::Extend(false))
+            }
+            (_, true, true) => {
+                fast!(|a: i32| -> i64 { a as i64 }).or("to<i64>(a)").is(Algebra::Extend(true))
+            }
         };
         self.compute(operation, &[value])
     }
@@ -300,7 +304,7 @@ impl<'m> Decoder<'_, 'm> {
             true => fast!(|a: i32, unused: u32| -> i32 { a << (unused & 31) >> (unused & 31) }),
             false => fast!(|a: u32, unused: u32| -> u32 { a << (unused & 31) >> (unused & 31) }),
         };
-        self.compute(operation, &[value, unused])
+        self.compute(operation.or("right(left(a, b), b)"), &[value, unused])
     }
 
     /// Reads an integer, with its upper bits as `extend` makes them.

@@ -1,15 +1,16 @@
 //! Arithmetic on real numbers.
 //!
 //! Each instruction is rounded on its own, though NVIDIA's assembler may fuse a `mul` and an `add`
-//! that name no rounding. The approximate functions are the host's, which are closer to the true
-//! values than the manual asks.
+//! that name no rounding. The approximate functions are closer to the true values than the manual
+//! asks.
 
 use warpline_types::Result;
 
 use super::{Decoder, exactly, lacking};
 use crate::instruction::Register;
 use crate::number::quick::{self, canonical, flush};
-use crate::number::{Format, Real, Rounding};
+use crate::number::{Format, Real, Rounding, elementary};
+use crate::operation::Number::{F32, F64, U32, U64};
 use crate::operation::{Operation, fast};
 use crate::tensor_map::OUTSIDE_NAN;
 use crate::text::body::Operand;
@@ -64,39 +65,77 @@ impl Exact {
         format.round(real, rounding)
     }
 
+    /// Gives a formula to the commonest of those that the host lacks.
+    fn with_formula(self, operation: Operation, ty: Type, rounding: Rounding) -> Operation {
+        let (count, exact) = match self {
+            Self::Add => (3, "a, like(a, 1), b"),
+            Self::Subtract => (3, "b, like(a, -1), a"),
+            Self::Multiply if rounding != Rounding::Down => (3, "a, b, -like(a, 0)"),
+            Self::Fuse => (4, "a, b, c"),
+            _ => return operation,
+        };
+        let directed = |name| (&[F32; 4][..count], format!("canonical(fused_{name}({exact}))"));
+        let narrow = |name| {
+            let (operands, is_pair) = (&"a, b, c"[..3 * count - 5], ty.is_pair);
+            let each = format!("[](auto a, auto b, auto c) {{ return fused_odd({exact}); }}");
+            (&[U32; 4][..count], format!("on_{name}<{is_pair}>({each}, {operands})"))
+        };
+        let (types, formula) = match (ty.format(), rounding) {
+            (Some(Format::F32), Rounding::Down) => directed("down"),
+            (Some(Format::F32), Rounding::Up) => directed("up"),
+            (Some(Format::F32), Rounding::Zero) => directed("inward"),
+            (Some(Format::F16), Rounding::Even) => narrow("halves"),
+            (Some(Format::BF16), Rounding::Even) => narrow("bfloats"),
+            _ => return operation,
+        };
+        operation.or_on(types, formula)
+    }
+
     /// The host's own instruction, which rounds to the nearest.
     fn of_host(self, format: Format, flushes: bool) -> Option<Operation> {
         Some(match (self, format, flushes) {
-            (Self::Add, Format::F32, false) => fast!(|a: f32, b: f32| -> f32 { canonical(a + b) }),
+            (Self::Add, Format::F32, false) => {
+                fast!(|a: f32, b: f32| -> f32 { canonical(a + b) }).or("canonical(a + b)")
+            }
             (Self::Subtract, Format::F32, false) => {
-                fast!(|a: f32, b: f32| -> f32 { canonical(a - b) })
+                fast!(|a: f32, b: f32| -> f32 { canonical(a - b) }).or("canonical(a - b)")
             }
             (Self::Multiply, Format::F32, false) => {
-                fast!(|a: f32, b: f32| -> f32 { canonical(a * b) })
+                fast!(|a: f32, b: f32| -> f32 { canonical(a * b) }).or("canonical(a * b)")
             }
             (Self::Divide, Format::F32, false) => {
-                fast!(|a: f32, b: f32| -> f32 { canonical(a / b) })
+                fast!(|a: f32, b: f32| -> f32 { canonical(a / b) }).or("canonical(a / b)")
             }
-            (Self::Root, Format::F32, false) => fast!(|a: f32| -> f32 { canonical(a.sqrt()) }),
+            (Self::Root, Format::F32, false) => {
+                fast!(|a: f32| -> f32 { canonical(a.sqrt()) }).or("canonical(root(a))")
+            }
             (Self::Fuse, Format::F32, false) => {
                 fast!(|a: f32, b: f32, c: f32| -> f32 { canonical(a.mul_add(b, c)) })
+                    .or("canonical(fused(a, b, c))")
             }
             (Self::Add, Format::F32, true) => {
                 fast!(|a: f32, b: f32| -> f32 { canonical(flush(flush(a) + flush(b))) })
+                    .or("canonical(flush(flush(a) + flush(b)))")
             }
             (Self::Multiply, Format::F32, true) => {
                 fast!(|a: f32, b: f32| -> f32 { canonical(flush(flush(a) * flush(b))) })
+                    .or("canonical(flush(flush(a) * flush(b)))")
             }
             (Self::Fuse, Format::F32, true) => fast!(|a: f32, b: f32, c: f32| -> f32 {
                 canonical(flush(flush(a).mul_add(flush(b), flush(c))))
-            }),
-            (Self::Add, Format::F64, _) => fast!(|a: f64, b: f64| -> f64 { a + b }),
-            (Self::Subtract, Format::F64, _) => fast!(|a: f64, b: f64| -> f64 { a - b }),
-            (Self::Multiply, Format::F64, _) => fast!(|a: f64, b: f64| -> f64 { a * b }),
-            (Self::Divide, Format::F64, _) => fast!(|a: f64, b: f64| -> f64 { a / b }),
-            (Self::Root, Format::F64, _) => fast!(|a: f64| -> f64 { a.sqrt() }),
+            })
+            .or("canonical(flush(fused(flush(a), flush(b), flush(c))))"),
+            (Self::Add, Format::F64, _) => fast!(|a: f64, b: f64| -> f64 { a + b }).or("a + b"),
+            (Self::Subtract, Format::F64, _) => {
+                fast!(|a: f64, b: f64| -> f64 { a - b }).or("a - b")
+            }
+            (Self::Multiply, Format::F64, _) => {
+                fast!(|a: f64, b: f64| -> f64 { a * b }).or("a * b")
+            }
+            (Self::Divide, Format::F64, _) => fast!(|a: f64, b: f64| -> f64 { a / b }).or("a / b"),
+            (Self::Root, Format::F64, _) => fast!(|a: f64| -> f64 { a.sqrt() }).or("root(a)"),
             (Self::Fuse, Format::F64, _) => {
-                fast!(|a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) })
+                fast!(|a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }).or("fused(a, b, c)")
             }
             _ => return None,
         })
@@ -187,10 +226,13 @@ impl Decoder<'_, '_> {
                 const LIMIT: f32 = (1u128 << 126) as f32;
                 let divide = fast!(|a: f32, b: f32| -> f32 {
                     canonical(if b.abs() > LIMIT { a * 0f32.copysign(b) } else { a / b })
-                });
+                })
+                .or("canonical(magnitude(b) > 0x1p126f ? a * signed_as(like(b, 0), b) : a / b)");
                 return Ok((divide, false));
             }
-            "rcp" if is_approximate && ty.is_wide() => return Ok((gross(|x| 1.0 / x), false)),
+            "rcp" if is_approximate && ty.is_wide() => {
+                return Ok((gross(|x| 1.0 / x, "1.0 / "), false));
+            }
             "div" | "rcp" => Exact::Divide,
             "sqrt" => Exact::Root,
             "min" | "max" => {
@@ -211,8 +253,11 @@ impl Decoder<'_, '_> {
             let inward = (flushes && exact == Exact::Divide).then(|| with(Rounding::Zero));
             inward.filter(|&it| format.flush(it) != it).unwrap_or_else(|| with(rounding))
         };
-        let general =
-            || Operation::rare(ty.is_wide(), move |&[a, b, c, _]| ty.map([a, b, c], each));
+        let general = || {
+            let operation =
+                Operation::rare(ty.is_wide(), move |&[a, b, c, _]| ty.map([a, b, c], each));
+            exact.with_formula(operation, ty, rounding)
+        };
         Ok((of_host(false).unwrap_or_else(general), false))
     }
 
@@ -231,7 +276,8 @@ impl Decoder<'_, '_> {
                 } else {
                     b
                 })
-            }),
+            })
+            .or("canonical(least(a, b))"),
             (Format::F32, false, false) => fast!(|a: f32, b: f32| -> f32 {
                 let tie = f32::from_bits(a.to_bits() & b.to_bits());
                 canonical(if a == b {
@@ -241,7 +287,12 @@ impl Decoder<'_, '_> {
                 } else {
                     b
                 })
-            }),
+            })
+            .or("canonical(greatest(a, b))"),
+            (Format::F64, false, _) => {
+                Operation::rare(true, move |&[a, b, ..]| extreme(format, is_min, false, a, b))
+                    .or_on(&[F64; 3], if is_min { "least(a, b)" } else { "greatest(a, b)" })
+            }
             _ => Operation::rare(ty.is_wide(), move |&[a, b, ..]| {
                 let sign = if takes_signs { format.sign() } else { 0 };
                 ty.map([a, b, 0], |[a, b, _]| {
@@ -254,7 +305,13 @@ impl Decoder<'_, '_> {
 
     pub(super) fn flush(&mut self, value: Register, ty: Type) -> Register {
         match ty.format() {
-            Some(Format::F32) => self.compute(fast!(|a: f32| -> f32 { flush(a) }), &[value]),
+            Some(Format::F32) => {
+                self.compute(fast!(|a: f32| -> f32 { flush(a) }).or("flush(a)"), &[value])
+            }
+            Some(Format::F64) => {
+                let flush = Operation::rare(true, |&[a, ..]| Format::F64.flush(a));
+                self.compute(flush.or_on(&[F64; 2], "flush(a)"), &[value])
+            }
             _ => self.each(value, ty, Format::flush),
         }
     }
@@ -271,7 +328,8 @@ impl Decoder<'_, '_> {
                     } else {
                         0.0
                     }
-                });
+                })
+                .or("a > 1.0f ? like(a, 1) : a > 0.0f ? a : like(a, 0)");
                 self.compute(saturate, &[value])
             }
             Some("sat") => self.each(value, ty, Format::saturate),
@@ -288,34 +346,59 @@ impl Decoder<'_, '_> {
     }
 }
 
-/// An approximation that reads and gives only the upper halves of `f64`s.
-fn gross(function: fn(f64) -> f64) -> Operation {
+/// An approximation that reads and gives only the upper halves of `f64`s. `formula` is what stands
+/// before its operand.
+fn gross(function: fn(f64) -> f64, formula: &str) -> Operation {
     const UPPER: u64 = 0xffff_ffff << 32;
     Operation::rare(true, move |&[a, ..]| match function(f64::from_bits(a & UPPER)) {
         value if value.is_nan() => UPPER >> 1 & UPPER,
         value => value.to_bits() & UPPER,
     })
+    .or_on(&[F64; 2], format!("gross({formula}(upper_half(a)))"))
 }
 
 /// The instructions that take no rounding.
 fn function(opcode: &str, ty: Type, format: Format, flushes: bool) -> Result<Operation> {
     let function: fn(f64) -> f64 = match (opcode, format) {
-        ("neg", Format::F32) => return Ok(fast!(|a: f32| -> f32 { canonical(-a) })),
-        ("abs", Format::F32) => return Ok(fast!(|a: f32| -> f32 { canonical(a.abs()) })),
-        ("neg", Format::F64) => return Ok(fast!(|a: f64| -> f64 { -a })),
-        ("abs", Format::F64) => return Ok(fast!(|a: f64| -> f64 { a.abs() })),
+        ("neg", Format::F32) => {
+            return Ok(fast!(|a: f32| -> f32 { canonical(-a) }).or("canonical(-a)"));
+        }
+        ("abs", Format::F32) => {
+            return Ok(fast!(|a: f32| -> f32 { canonical(a.abs()) }).or("canonical(magnitude(a))"));
+        }
+        ("neg", Format::F64) => return Ok(fast!(|a: f64| -> f64 { -a }).or("negated(a)")),
+        ("abs", Format::F64) => return Ok(fast!(|a: f64| -> f64 { a.abs() }).or("magnitude(a)")),
         ("copysign", _) => {
             let sign = format.sign();
-            return Ok(Operation::rare(ty.is_wide(), move |&[a, b, ..]| a & sign | b & !sign));
+            let copy = Operation::rare(ty.is_wide(), move |&[a, b, ..]| a & sign | b & !sign);
+            return Ok(
+                copy.or_on(if ty.is_wide() { &[U64; 3] } else { &[U32; 3] }, "signed_as(b, a)")
+            );
         }
-        ("rsqrt", Format::F32) => return Ok(fast!(|a: f32| -> f32 { canonical(1.0 / a.sqrt()) })),
-        ("rsqrt", _) if flushes => return Ok(gross(|x| 1.0 / x.sqrt())),
+        ("rsqrt", Format::F32) => {
+            return Ok(fast!(|a: f32| -> f32 { canonical(1.0 / a.sqrt()) })
+                .or("canonical(1.0f / root(a))"));
+        }
+        ("rsqrt", _) if flushes => return Ok(gross(|x| 1.0 / x.sqrt(), "1.0 / root")),
         ("rsqrt", _) => |x| 1.0 / x.sqrt(),
+        ("ex2", Format::F32) => {
+            return Ok(fast!(|a: f32| -> f32 { canonical(elementary::power_of_two(a)) })
+                .or("canonical(power_of_two(a))"));
+        }
+        ("lg2", _) => {
+            return Ok(fast!(|a: f32| -> f32 { canonical(elementary::logarithm(a)) })
+                .or("canonical(logarithm(a))"));
+        }
+        ("sin", _) => {
+            return Ok(fast!(|a: f32| -> f32 { canonical(elementary::sine(a, 0.0)) })
+                .or("canonical(sine(a, 0.0))"));
+        }
+        ("cos", _) => {
+            return Ok(fast!(|a: f32| -> f32 { canonical(elementary::sine(a, 0.5)) })
+                .or("canonical(sine(a, 0.5))"));
+        }
         ("neg", _) => |x| -x,
         ("abs", _) => f64::abs,
-        ("sin", _) => f64::sin,
-        ("cos", _) => f64::cos,
-        ("lg2", _) => f64::log2,
         ("ex2", _) => f64::exp2,
         ("tanh", _) => f64::tanh,
         _ => return lacking("this instruction"),

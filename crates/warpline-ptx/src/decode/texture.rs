@@ -78,7 +78,10 @@ impl<'m> Decoder<'_, 'm> {
         let mut values = self.results(Action::Image(request), &inputs, 4, false);
         if ty.bits == 16 {
             for value in &mut values {
-                *value = self.compute(fast!(|a: f32| -> u32 { quick::to_half(a) }), &[*value]);
+                *value = self.compute(
+                    fast!(|a: f32| -> u32 { quick::to_half(a) }).or("to_half(a)"),
+                    &[*value],
+                );
             }
         }
         if ty.is_pair {

@@ -1,5 +1,6 @@
 //! Real numbers in every format and with every rounding, computed with integers.
 
+pub(crate) mod elementary;
 pub(crate) mod quick;
 #[cfg(test)]
 mod tests;

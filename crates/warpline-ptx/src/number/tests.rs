@@ -132,3 +132,25 @@ fn the_quick_ways_agree_with_the_general_one() {
         assert_eq!(u64::from(found), half.round(sum, Rounding::Even), "{bits:x} * {b:x} + {c:x}");
     }
 }
+
+#[test]
+fn the_approximate_functions_are_within_a_last_digit_of_the_standard_ones() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let is_close = |found: f32, exact: f64, absolute: f64| match exact.is_nan() {
+        true => found.is_nan(),
+        false => {
+            found.to_bits().abs_diff((exact as f32).to_bits()) <= 1
+                || (f64::from(found) - exact).abs() < absolute
+        }
+    };
+    for round in 0..100_000 {
+        let any = f32::from_bits(draw(&mut random, Format::F32) as u32);
+        let x = if round % 2 == 0 { any } else { 320.0 * random.f32() - 160.0 };
+        let exact = f64::from(x);
+        assert!(is_close(elementary::power_of_two(x), exact.exp2(), 0.0), "2^{x}");
+        assert!(is_close(elementary::logarithm(x), exact.log2(), 0.0), "log2({x})");
+        let growth = exact.abs() * 1e-15;
+        assert!(is_close(elementary::sine(x, 0.0), exact.sin(), growth), "sin({x})");
+        assert!(is_close(elementary::sine(x, 0.5), exact.cos(), growth), "cos({x})");
+    }
+}

@@ -25,6 +25,8 @@ pub struct Code {
     /// For each step, its first four inputs and its first output. One that it lacks is a constant 0.
     pub operands: Vec<[Register; 5]>,
     pub registers: Vec<Kind>,
+    /// The register that each input and output of each step was, before they came to share places.
+    pub originals: Vec<Register>,
     /// What is set on entry.
     pub specials: Vec<(Register, Special)>,
     /// What a thread may read before it has written it. These start as 0.
@@ -50,6 +52,8 @@ impl Code {
             function;
         let (mut steps, blocks) = order::arrange(instructions);
         let mut places = slots::assign(&steps, &blocks, &registers, stack_top);
+        let originals =
+            steps.iter().flat_map(|it| it.inputs.iter().chain(&it.outputs)).copied().collect();
         for step in &mut steps {
             let named = step.inputs.iter_mut().chain(&mut step.outputs);
             named.for_each(|register| *register = places.of[*register as usize]);
@@ -75,6 +79,7 @@ impl Code {
             steps,
             specials: places.kinds.iter().enumerate().filter_map(special).collect(),
             registers: places.kinds,
+            originals,
             unset: places.unset,
             parameters,
             results,

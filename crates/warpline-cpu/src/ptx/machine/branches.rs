@@ -41,7 +41,7 @@ impl Machine<'_, '_> {
 
     /// Ends a round of a loop.
     #[inline(always)]
-    fn steps_aside(&mut self) -> bool {
+    pub(super) fn steps_aside(&mut self) -> bool {
         let [now, before, anchor, rounds] = self.polled;
         if now != 0 {
             // A wait may have inner loops. Brent's method finds its period, however long.

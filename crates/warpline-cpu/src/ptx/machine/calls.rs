@@ -56,7 +56,7 @@ impl Machine<'_, '_> {
     }
 
     /// Takes the running threads into a function, whose local memory starts at or after `top`.
-    fn open_frame(&mut self, function: usize, caller: Option<u64>, top: u64) -> Outcome {
+    pub(super) fn open_frame(&mut self, function: usize, caller: Option<u64>, top: u64) -> Outcome {
         let (code, warps, members) =
             (self.launch.function.code(function), self.launch.geometry.warps, self.active.mask);
         let Some(rank) = caller
@@ -115,7 +115,7 @@ impl Machine<'_, '_> {
         )
     }
 
-    fn grow_local(&mut self, end: u64) -> Outcome {
+    pub(super) fn grow_local(&mut self, end: u64) -> Outcome {
         if end > MAX_LOCAL_BYTES + FIRST_LOCAL_BYTE {
             return Err(self.overflow(format!(
                 "it needs more than {} KiB of local memory",
@@ -131,13 +131,12 @@ impl Machine<'_, '_> {
 
     #[cfg_attr(optimised, inline(always))]
     fn set_special(&mut self, register: Register, special: Special) {
-        let (launch, block) = (self.launch, &*self.block);
-        let own = (block.rank as u64) << RANK_SHIFT;
-        let value = match special {
+        let launch = self.launch;
+        match special {
             Special::ThreadIndex(axis) => {
                 let mut index = Linear::uniform(0);
                 index.steps[axis] = (launch.geometry.size[axis] > 1).into();
-                return self.registers.reset(register, index);
+                self.registers.reset(register, index);
             }
             Special::Lane | Special::Warp => {
                 // Nothing writes these, so a frame that is used again still has them.
@@ -151,8 +150,20 @@ impl Machine<'_, '_> {
                         self.registers.put(column, thread, value(thread) as u64)
                     });
                 }
-                return;
             }
+            _ => {
+                self.registers.reset(register, self.registers.fit(register, self.special(special)))
+            }
+        }
+    }
+
+    /// Its value in the block's first thread.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn special(&self, special: Special) -> u64 {
+        let (launch, block) = (self.launch, &*self.block);
+        let own = (block.rank as u64) << RANK_SHIFT;
+        match special {
+            Special::ThreadIndex(_) | Special::Lane | Special::Warp => 0,
             Special::BlockSize(axis) => launch.shape.threads[axis].into(),
             Special::BlockIndex(axis) => block.index[axis].into(),
             Special::GridSize(axis) => launch.shape.blocks[axis].into(),
@@ -175,8 +186,7 @@ impl Machine<'_, '_> {
             Special::Parameters => launch.parameter_range.start as u64,
             Special::ParameterBytes => launch.parameter_range.len() as u64,
             Special::GridWorkspace => launch.workspace as u64,
-        };
-        self.registers.reset(register, self.registers.fit(register, value));
+        }
     }
 
     /// Tells whether the group goes on with the next instruction.

@@ -20,6 +20,9 @@ use crate::surroundings::Allocation;
 /// An access further than this from all memory is not blamed on any.
 const REACH: u64 = 1 << 34;
 
+/// The bytes before and after shared memory. Native code may read them for lanes that do not run.
+pub const SHARED_PADDING: usize = 4096;
+
 /// Addresses that lie together on the host.
 #[derive(Clone, Copy, Default)]
 pub struct Window {
@@ -35,6 +38,11 @@ impl Window {
     pub fn global(range: Range<usize>, is_writable: bool) -> Self {
         let (start, bytes) = (range.start as u64, range.len() as u64);
         Self { start, bytes, host: range.start, is_writable, is_global: true }
+    }
+
+    /// Its first address, its size, and where it starts on the host.
+    pub fn parts(&self) -> (u64, u64, usize) {
+        (self.start, self.bytes, self.host)
     }
 
     /// Where these bytes are on the host, if it has them all.
@@ -61,7 +69,7 @@ pub struct Shared {
 impl Shared {
     pub fn new(blocks: usize, bytes: u64) -> Self {
         let units = bytes.div_ceil(16) as usize;
-        Self { units: vec![0; blocks * units], stride: 16 * units }
+        Self { units: vec![0; blocks * units + 2 * SHARED_PADDING / 16], stride: 16 * units }
     }
 
     /// Where a shared address, or a generic one, of a block of the cluster is on the host.
@@ -69,6 +77,7 @@ impl Shared {
     pub fn host_address(&mut self, address: u64) -> usize {
         let rank = (address as u32 >> RANK_SHIFT) as usize;
         self.units.as_mut_ptr().expose_provenance()
+            + SHARED_PADDING
             + rank * self.stride
             + (address & WITHIN_BLOCK) as usize
     }
