@@ -85,7 +85,12 @@ impl Toolchain {
         files.find(|file| file.is_file()).unwrap_or(program)
     }
 
-    pub(crate) fn identity(&self) -> String {
+    /// What decides its code for a text that includes nothing.
+    pub(crate) fn version(&self) -> &str {
+        &self.banner
+    }
+
+    pub(super) fn identity(&self) -> String {
         format!("{:?} {:?} {}", self.command, self.variables, self.banner)
     }
 

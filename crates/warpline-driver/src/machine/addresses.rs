@@ -71,6 +71,15 @@ impl Pages {
         Ok(Self(start as usize..start as usize + bytes, None))
     }
 
+    /// Large pages are quicker to fill and to walk. But a program that takes most of a GPU's memory may
+    /// well touch only a little here and there.
+    pub fn prefer_large(&self) {
+        if (2 * GRANULE..1 << 30).contains(&self.0.len()) {
+            // SAFETY: the pages are ours, and this changes none of their bytes.
+            unsafe { libc::madvise(self.0.start as _, self.0.len(), libc::MADV_HUGEPAGE) };
+        }
+    }
+
     /// Puts the start of a file in the place of some whole pages, or zeros if there is none.
     pub fn replace(&self, part: Range<usize>, file: Option<BorrowedFd<'_>>) -> Result {
         assert!(part.end <= self.0.len());

@@ -55,6 +55,9 @@ pub fn allocate(
     } else {
         let margin = if report::is_checked() { 0 } else { MARGIN };
         let mut pages = Pages::new(bytes + 2 * margin)?;
+        if !report::is_checked() {
+            pages.prefer_large();
+        }
         if !matches!(kind, Kind::Imported) {
             let device = if let Kind::Pooled(pool) = &kind { pool.device } else { context.device };
             pages.1 = Some(device::Charge::new(device, bytes)?);

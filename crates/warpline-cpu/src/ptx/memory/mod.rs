@@ -58,25 +58,32 @@ impl Window {
     }
 }
 
+#[derive(Clone, Hash)]
+#[repr(align(64))]
+struct CacheLine([u8; 64]);
+
 /// The shared memory of a cluster's blocks.
 #[derive(Hash)]
 pub struct Shared {
-    units: Vec<u128>,
+    lines: Vec<CacheLine>,
     /// The bytes from one block's to the next one's.
     stride: usize,
 }
 
 impl Shared {
     pub fn new(blocks: usize, bytes: u64) -> Self {
-        let units = bytes.div_ceil(16) as usize;
-        Self { units: vec![0; blocks * units + 2 * SHARED_PADDING / 16], stride: 16 * units }
+        let stride = bytes.next_multiple_of(64) as usize;
+        Self {
+            lines: vec![CacheLine([0; 64]); (blocks * stride + 2 * SHARED_PADDING) / 64],
+            stride,
+        }
     }
 
     /// Where a shared address, or a generic one, of a block of the cluster is on the host.
     #[inline(always)]
     pub fn host_address(&mut self, address: u64) -> usize {
         let rank = (address as u32 >> RANK_SHIFT) as usize;
-        self.units.as_mut_ptr().expose_provenance()
+        self.lines.as_mut_ptr().expose_provenance()
             + SHARED_PADDING
             + rank * self.stride
             + (address & WITHIN_BLOCK) as usize

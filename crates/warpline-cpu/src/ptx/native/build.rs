@@ -82,7 +82,7 @@ impl Draft {
     }
 
     fn key(&self) -> String {
-        format!("native {} {:?} {}", self.toolchain.identity(), self.flags, self.text)
+        format!("native {} {:?} {}", self.toolchain.version(), self.flags, self.text)
     }
 
     /// The shared object that was stored for it.

@@ -46,6 +46,12 @@ pub enum End {
     Exit,
 }
 
+impl End {
+    pub fn test(&self) -> Option<Name> {
+        if let Self::Branch(test, ..) = *self { Some(test) } else { None }
+    }
+}
+
 pub struct Block<'c> {
     pub activation: usize,
     /// The step at which it starts.

@@ -1,5 +1,5 @@
 //! What native code and the interpreter agree on. They share a *state*, which is an array of words: a
-//! header, the launch's values, the windows, the operands of one request, and what each warp keeps.
+//! header, the launch's values, the windows, the operands of one request, the tiles, and what each warp keeps.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::ptx::machine::Activation;
 /// Defines numbers for both languages.
 macro_rules! numbers {
     ($($(#[$about:meta])* $name:ident = $value:literal,)*) => {
-        $($(#[$about])* pub const $name: usize = $value;)*
+        $($(#[$about])* #[allow(dead_code, reason = "some are for C++ alone")] pub const $name: usize = $value;)*
         pub const NUMBERS: &str = concat!($("constexpr int ", stringify!($name), " = ", $value, ";\n"),*);
     };
 }
@@ -50,7 +50,18 @@ numbers! {
     LANE_START = 6,
     LANE_COUNT = 7,
     IS_GLOBAL = 8,
-    WINDOW_WORDS = 9,
+    /// The memory on the host that it lies in.
+    MEMORY_START = 9,
+    MEMORY_END = 10,
+    /// Whether it may have a tile, the first lane's line that is in that or 0, and its last address.
+    MAY_TILE = 11,
+    TILE_AT = 12,
+    LAST_AT = 13,
+    WINDOW_WORDS = 14,
+
+    /// The bytes that a tile has for each lane. One more element follows them.
+    TILE_LINE = 64,
+    TILE_WORDS = 288,
 
     /// A warp's words start with where it has stopped, or 0 once it has ended, and its lanes there.
     STOP = 0,
@@ -169,6 +180,8 @@ pub struct Layout {
     pub lanes: usize,
     pub given: Vec<Special>,
     pub windows: Vec<Reach>,
+    /// The window of each tile.
+    pub tiles: Vec<usize>,
     pub requests: Vec<Request>,
     /// By their numbers, less one.
     pub stops: Vec<Stop>,
@@ -187,9 +200,11 @@ impl Layout {
         self.window(self.windows.len()).next_multiple_of(ALIGNMENT)
     }
 
+    pub fn tile(&self, number: usize) -> usize {
+        self.operands() + self.operand_words.next_multiple_of(ALIGNMENT) + number * TILE_WORDS
+    }
+
     pub fn warp(&self, number: usize) -> usize {
-        let [operands, warp] =
-            [self.operand_words, self.warp_words].map(|it| it.next_multiple_of(ALIGNMENT));
-        self.operands() + operands + number * warp
+        self.tile(self.tiles.len()) + number * self.warp_words.next_multiple_of(ALIGNMENT)
     }
 }

@@ -68,9 +68,7 @@ impl Lives {
             };
             visit(&[], &block.zeros);
             block.steps.iter().for_each(|step| visit(&step.inputs, &step.outputs));
-            if let End::Branch(test, ..) = block.end {
-                visit(&[test], &[]);
-            }
+            visit(block.end.test().as_slice(), &[]);
         }
         let crosses = readers.iter().map(|it| !it.is_empty()).collect();
         let (mut needed, mut pairs) = (vec![Vec::new(); blocks], 0);

@@ -1,6 +1,6 @@
 //! Runs blocks with native code, and carries out its requests.
 
-use warpline_ptx::{Action, WARP};
+use warpline_ptx::{Action, Operation, WARP};
 
 use super::build::Native;
 use super::layout::*;
@@ -89,69 +89,65 @@ unsafe extern "C" fn answer(state: *mut u64) -> u32 {
     status.map_err(|fault| context.fault = Some(fault)).unwrap_or(FAILED) as u32
 }
 
+fn compute(operation: &Operation, request: &Delegated, operands: &mut [u64], running: u32) {
+    let (mut inputs, mut results, output) = ([[0; WARP]; 4], [0; WARP], &request.outputs[0]);
+    inputs.iter_mut().zip(&request.inputs).for_each(|(lanes, place)| *lanes = place.read(operands));
+    let count = if output.form.is_uniform() { 1 } else { WARP };
+    for lane in warpline_ptx::warp::lanes(running).take(count) {
+        results[lane] = (operation.scalar)(&[0, 1, 2, 3].map(|index| inputs[index][lane]));
+    }
+    output.write(operands, &results, running);
+}
+
 impl Context<'_, '_, '_> {
     /// Tells whether the lanes go on.
     fn step(&mut self, request: &Delegated, words: &mut [u64]) -> Result<bool, Fault> {
         let (layout, Position { activation, step }) = (self.layout, request.position);
-        let (warp, running, parked) =
-            (words[WARP_NUMBER] as usize, words[RUNNING] as u32, words[PARKED] as u32);
-        let (before, operands) = words.split_at_mut(layout.operands());
+        let (running, parked) = (words[RUNNING] as u32, words[PARKED] as u32);
         let instruction = self.lent.instruction(activation, step);
         if let Action::Compute(operation) = &instruction.action {
-            let mut inputs = [[0; WARP]; 4];
-            inputs
-                .iter_mut()
-                .zip(&request.inputs)
-                .for_each(|(lanes, place)| *lanes = place.read(operands));
-            let (output, mut results) = (&request.outputs[0], [0; WARP]);
-            for lane in warpline_ptx::warp::lanes(running).take(if output.form.is_uniform() {
-                1
-            } else {
-                WARP
-            }) {
-                results[lane] = (operation.scalar)(&[0, 1, 2, 3].map(|index| inputs[index][lane]));
-            }
-            output.write(operands, &results, running);
+            compute(operation, request, &mut words[layout.operands()..], running);
             return Ok(true);
         }
-
-        self.lent.go_to(activation, step, warp, [running, parked])?;
+        self.lent.go_to(activation, step, words[WARP_NUMBER] as usize, [running, parked])?;
+        let mut has_moved = false;
         for (index, (place, &register)) in
             request.inputs.iter().zip(&instruction.inputs).enumerate()
         {
-            let lanes = place.read(operands);
+            let lanes = place.read(&words[layout.operands()..]);
             self.lent.set(register, &lanes, place.form.is_uniform());
-            let (Some(number), 0) = (request.window, index) else { continue };
-            let (reach, (space, offset)) = (
-                &layout.windows[number],
-                match &instruction.action {
-                    Action::Load(access) | Action::Store(access) => (access.space, access.offset),
-                    Action::Atomic(atomic) => (atomic.space, 0),
-                    _ => continue,
-                },
-            );
-            let first = address_in(
-                space,
-                !reach.is_narrow,
-                lanes[running.trailing_zeros() as usize],
-                offset,
-            );
-            if let Some(window) = self.lent.window(space, first, reach.bytes, reach.writes) {
-                reach.fill(
-                    &mut before[layout.window(number)..],
-                    &window,
-                    &operands[place.word..],
-                    layout.lanes,
-                );
+            if let (Some(window), 0) = (request.window, index) {
+                let address = lanes[running.trailing_zeros() as usize];
+                has_moved = self.mend(window, &instruction.action, address, words);
             }
         }
+        layout.empty_tiles(words, has_moved);
         let goes_on = self.lent.run()?;
         for (place, &register) in
             request.outputs.iter().zip(&instruction.outputs).filter(|_| goes_on)
         {
-            place.write(operands, &self.lent.get(register), running);
+            place.write(&mut words[layout.operands()..], &self.lent.get(register), running);
         }
         Ok(goes_on)
+    }
+
+    /// Moves a window to the memory of one lane's access, and tells whether that is other memory than before.
+    fn mend(&mut self, number: usize, action: &Action, base: u64, words: &mut [u64]) -> bool {
+        let (space, offset) = match action {
+            Action::Load(access) | Action::Store(access) => (access.space, access.offset),
+            Action::Atomic(atomic) => (atomic.space, 0),
+            _ => return false,
+        };
+        let (layout, reach) = (self.layout, &self.layout.windows[number]);
+        let address = address_in(space, !reach.is_narrow, base, offset);
+        let Some(window) = self.lent.window(space, address, reach.bytes, reach.writes) else {
+            return false;
+        };
+        let (before, operands) = words.split_at_mut(layout.operands());
+        let own = &mut before[layout.window(number)..];
+        let memory = [own[MEMORY_START], own[MEMORY_END]];
+        reach.fill(own, &window, operands, layout.lanes);
+        memory != [own[MEMORY_START], own[MEMORY_END]]
     }
 
     /// The warps before the one that has stopped wait at a barrier, and those after it have passed the last.

@@ -3,7 +3,7 @@
 use warpline_ptx::addresses::{LOCAL, is_in};
 use warpline_ptx::{Action, Algebra, Operation, Origin, Space};
 
-use super::flow::{End, Flow, Name, Step};
+use super::flow::{Flow, Name, Step};
 use super::lives::Lives;
 
 pub struct Traits {
@@ -14,6 +14,8 @@ pub struct Traits {
     pub is_local: Vec<bool>,
     /// Whether the kernel makes any such address.
     pub has_local_pointers: bool,
+    /// Whether it has no way to learn of what other blocks write.
+    pub is_alone: bool,
     /// Whether its value may decide a branch.
     decides: Vec<bool>,
     /// For each block, whether it starts a loop that may wait for other threads, and whether it is in one.
@@ -84,7 +86,18 @@ impl Traits {
         let offsets = steps().filter(|it| matches!(it.action, Action::Compute(_)));
         let locals =
             || fixed(|origin| matches!(origin, Origin::Constant(bits) if is_in(LOCAL, bits)));
+        let mut is_read = lives.crosses.clone();
+        let tests = flow.blocks.iter().filter_map(|it| it.end.test());
+        steps().flat_map(|it| it.inputs.clone()).chain(tests).for_each(|it| is_read[it] = true);
+        let learns = |step: &Step<'_>| match step.action {
+            Action::Load(access) => access.is_strong && access.space != Space::Shared,
+            Action::Atomic(atomic) => {
+                atomic.space != Space::Shared && step.outputs.iter().any(|&it| is_read[it])
+            }
+            action => matches!(action, Action::Fence(_)),
+        };
         let mut traits = Self {
+            is_alone: !steps().any(learns),
             is_raw: (0..count).map(|it| is_real[it] && !is_exact[it]).collect(),
             is_local: spread(
                 count,
@@ -146,9 +159,5 @@ fn deciding(flow: &Flow<'_>) -> Vec<bool> {
         };
         edges(&step.outputs, &step.inputs).chain(through_memory)
     });
-    let tests = flow
-        .blocks
-        .iter()
-        .filter_map(|block| if let End::Branch(test, ..) = block.end { Some(test) } else { None });
-    spread(count + 2, sources, tests)
+    spread(count + 2, sources, flow.blocks.iter().filter_map(|it| it.end.test()))
 }

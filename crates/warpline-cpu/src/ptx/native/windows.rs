@@ -2,10 +2,7 @@
 //! then touches lies in one range of memory.
 
 use super::forms::{Affine, Line, signed};
-use super::layout::{
-    INDEX_COUNT, INDEX_START, IS_GLOBAL, LANE_COUNT, LANE_START, ROW_COUNT, ROW_START, Reach,
-    SLOPE, TO_HOST,
-};
+use super::layout::*;
 use crate::ptx::memory::Window;
 
 /// The least and the greatest.
@@ -34,6 +31,7 @@ impl Reach {
             (first as u64, ((last - first + size).max(0) >> size.trailing_zeros()) as u64)
         };
         words[TO_HOST] = (host as u64).wrapping_sub(start);
+        (words[MEMORY_START], words[MEMORY_END]) = (host as u64, host as u64 + bytes);
         words[IS_GLOBAL] = window.is_global.into();
         // Only shared memory has room after its end.
         let excess = if window.is_global { self.excess.into() } else { 0 };
@@ -59,5 +57,25 @@ impl Reach {
         let least = if index.as_ref().is_some_and(|it| it.is_signed) { i32::MIN.into() } else { 0 };
         (words[INDEX_START], words[INDEX_COUNT]) =
             ((least - below) as u64, ((1 << 32) - (above - below)).max(0) as u64);
+    }
+}
+
+impl Layout {
+    /// Empties the tiles after the interpreter has moved a window or may have written memory. If one
+    /// `has_moved` to other memory, this also finds which of them no store of the code can reach.
+    pub fn empty_tiles(&self, words: &mut [u64], has_moved: bool) {
+        for &number in &self.tiles {
+            let own = self.window(number);
+            let is_apart = |(other, reach): (usize, &Reach)| {
+                let [own, other] = [own, self.window(other)].map(|it| &words[it..]);
+                !reach.writes
+                    || other[MEMORY_END] <= own[MEMORY_START]
+                    || own[MEMORY_END] <= other[MEMORY_START]
+            };
+            if has_moved {
+                words[own + MAY_TILE] = self.windows.iter().enumerate().all(is_apart).into();
+            }
+            words[own + TILE_AT] = 0;
+        }
     }
 }

@@ -41,25 +41,6 @@ template <class T, class O, int... I> INLINE Piece<T> collect(const u8* from, O 
     return Piece<T>{*(const T*)(from + offsets[I])...};
 }
 
-// Each lane's element is so many bytes after `from`.
-template <class T> INLINE Piece<T> gather(const u8* from, Vector<i32, PIECE<T>> offsets) {
-#if defined(__x86_64__) && BYTES > 16
-    if constexpr (sizeof(T) >= 4) {
-        Piece<T> v = {};
-#if BYTES == 64
-        u32 all = ~0u;
-#define GATHER(name) asm volatile(name " (%2,%3,1), %0%{%1%}" : "+&v"(v), "+Yk"(all) : "r"(from), "v"(offsets) : "memory")
-#else
-        Piece<T> all = ~v;
-#define GATHER(name) asm volatile(name " %1, (%2,%3,1), %0" : "+&x"(v), "+&x"(all) : "r"(from), "x"(offsets) : "memory")
-#endif
-        if constexpr (sizeof(T) == 4) GATHER("vpgatherdd"); else GATHER("vpgatherdq");
-        return v;
-    }
-#endif
-    return collect<T>(from, offsets, Below<PIECE<T>>());
-}
-
 // How many times `ALIGNMENT` goes into an offset. If that leaves a rest, it is more than any memory has.
 template <int ALIGNMENT, class V> INLINE V units(V offset) {
     constexpr int SHIFT = __builtin_ctz(ALIGNMENT);

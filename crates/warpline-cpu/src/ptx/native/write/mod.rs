@@ -12,7 +12,7 @@ mod rows;
 mod values;
 mod warps;
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
 use rustc_hash::FxHashMap;
 use warpline_ptx::{Action, WARP};
@@ -99,10 +99,12 @@ pub fn write(analysis: &Analysis<'_>) -> (String, Layout) {
         (4 * WARP * warps, u32::MAX >> (WARP * warps - setting.block_threads()));
     let (windows, operands, first_warp) = (layout.window(0), layout.operands(), layout.warp(0));
     let (warp_words, has_barriers) = (layout.warp(1) - first_warp, !resumptions.is_empty());
+    let tiles = layout.tile(0);
     let prelude = concat!(
         include_str!("../prelude/lanes.h"),
         include_str!("../prelude/numbers.h"),
         include_str!("../prelude/memory.h"),
+        include_str!("../prelude/strides.h"),
         include_str!("../prelude/warps.h"),
     );
     let text = format!(
@@ -110,7 +112,7 @@ pub fn write(analysis: &Analysis<'_>) -> (String, Layout) {
 constexpr int LANES = {lanes}, LOCAL_ROW = {local_row}, FIRST_LOCAL_BYTE = {FIRST_LOCAL_BYTE};
 {NUMBERS}{prelude}{tables}
 extern \"C\" __attribute__((visibility(\"default\"))) u32 {SYMBOL}(u64* x) {{
-u64 *const windows = x + {windows}, *const io = x + {operands};
+u64 *const windows = x + {windows}, *const io = x + {operands}, *const tiles = x + {tiles};
 for (u32 has_passed = 0, is_waiting = 0, tally = 0;; has_passed = 1, is_waiting = 0, x[TALLY] = tally, tally = 0) {{
 u64* w = x + {first_warp};
 for (u32 warp = 0; warp < {warps}; warp++, w += {warp_words}) {{
@@ -173,7 +175,7 @@ impl<'w> Writer<'w> {
     }
 
     /// Defines a constant array, and gives its name.
-    fn table(&mut self, ty: &str, values: impl IntoIterator<Item = u64>) -> String {
+    fn table(&mut self, ty: &str, values: impl IntoIterator<Item: Display>) -> String {
         let name = self.name();
         let _ = writeln!(self.tables, "static const {ty} {name}[] = {{{}}};", list(values));
         name

@@ -20,6 +20,7 @@ use crate::ptx::native::layout::Reach;
 const MAX_DISTANCE: u64 = 1 << 28;
 /// A piece that needs more vectors of memory than this is gathered.
 const MAX_VECTORS: usize = 4;
+const MAX_TILES: usize = 32;
 
 /// Where a lane's element is: so many slopes and so many bytes from the anchor.
 type Spot = (i64, i64);
@@ -28,7 +29,7 @@ type Spot = (i64, i64);
 pub struct Groups {
     /// For the block's steps that move rows, their window and their distance from its anchor.
     members: FxHashMap<usize, (usize, i64)>,
-    /// The windows from this one on have not been tested.
+    /// Their windows that have not been tested yet.
     untested: Vec<usize>,
 }
 
@@ -70,7 +71,7 @@ impl Writer<'_> {
     pub(super) fn group_rows(&mut self, steps: &[Step<'_>]) {
         self.rows = Groups::default();
         // For an address, a space and a size: the window, and the offset of its anchor.
-        let mut open = FxHashMap::<_, Vec<(Space, usize, usize, i64)>>::default();
+        let mut open = FxHashMap::<_, Vec<_>>::default();
         for step in steps {
             if let Action::Load(access) | Action::Store(access) = step.action
                 && let Some(Form::Affine(address)) = &self.analysis.forms[step.inputs[0]]
@@ -82,12 +83,13 @@ impl Writer<'_> {
                     access.element_bytes * elements(step),
                     open.entry(step.inputs[0]).or_default(),
                 );
-                let distance = |&(space, size, window, offset): &(Space, usize, usize, i64)| {
+                let distance = |&(space, size, window, offset): &(Space, _, usize, i64)| {
                     let distance = access
                         .offset
                         .checked_sub(offset)
                         .filter(|it| it.unsigned_abs() < MAX_DISTANCE)?;
-                    ((space, size) == (access.space, bytes) && distance % bytes as i64 == 0)
+                    ((space, size) == (access.space, [bytes, access.element_bytes])
+                        && distance % bytes as i64 == 0)
                         .then_some((window, distance))
                 };
                 let (window, distance) =
@@ -103,7 +105,12 @@ impl Writer<'_> {
                             excess: 0,
                         });
                         let window = self.layout.windows.len() - 1;
-                        groups.push((access.space, bytes, window, access.offset));
+                        groups.push((
+                            access.space,
+                            [bytes, access.element_bytes],
+                            window,
+                            access.offset,
+                        ));
                         self.rows.untested.push(window);
                         (window, 0)
                     });
@@ -197,16 +204,29 @@ impl Writer<'_> {
         if is_uniform {
             return Value::scalar(Form::UNIFORM, is_wide, one(row.spots[0]));
         }
+        let is_near = |lanes: &Range<usize>| {
+            row.cover(&row.spots[lanes.clone()]).len() <= MAX_VECTORS.max(row.count as usize)
+        };
+        if !self.pieces(is_wide).iter().all(is_near) {
+            return self.load_far(row, skipped);
+        }
         let mut pieces = Vec::new();
         for lanes in self.pieces(is_wide) {
             let (spots, count) = (&row.spots[lanes.clone()], lanes.len());
             let starts = row.cover(spots);
             pieces.push(if runs(spots, 0).count() == 1 {
                 format!("splat<{count}>({})", one(spots[0]))
-            } else if starts.len() <= MAX_VECTORS.max(row.count as usize) {
+            } else {
                 let vector_bytes = count as i64 * row.size;
-                let row_end = |slopes| row.spots.iter().filter(|it| it.0 == slopes).map(|it| it.1 + row.count * row.size).max();
-                let excess = starts.iter().map(|it| it.1 + vector_bytes - row_end(it.0).unwrap_or(it.1));
+                let row_end = |slopes| {
+                    row.spots
+                        .iter()
+                        .filter(|it| it.0 == slopes)
+                        .map(|it| it.1 + row.count * row.size)
+                        .max()
+                };
+                let excess =
+                    starts.iter().map(|it| it.1 + vector_bytes - row_end(it.0).unwrap_or(it.1));
                 let known = &mut self.layout.windows[row.window].excess;
                 *known = excess.fold(*known, i64::max);
                 let find = |&(slopes, offset): &Spot| {
@@ -214,15 +234,48 @@ impl Writer<'_> {
                     let vector = starts.iter().rposition(holds).unwrap_or(0);
                     (vector, ((offset + skipped - starts[vector].1) / row.size) as usize)
                 };
-                let vectors: Vec<_> = starts.iter().map(|&it| format!("load<{ty}, {count}>({})", row.pointer(it))).collect();
-                format!("held<{ty}>({})", picked(&vectors, &spots.iter().map(find).collect::<Vec<_>>()))
-            } else {
-                let [slopes, offsets] = [list(spots.iter().map(|it| it.0)), list(spots.iter().map(|it| it.1 - row.spots[0].1))];
-                let (first, window) = (row.pointer(row.spots[0]), row.window);
-                format!("gather<{ty}>({first} + {skipped}, Vector<i32, {count}>{{{offsets}}} + i32(slope{window}) * Vector<i32, {count}>{{{slopes}}})")
+                let vectors: Vec<_> = starts
+                    .iter()
+                    .map(|&it| format!("load<{ty}, {count}>({})", row.pointer(it)))
+                    .collect();
+                format!(
+                    "held<{ty}>({})",
+                    picked(&vectors, &spots.iter().map(find).collect::<Vec<_>>())
+                )
             });
         }
         Value { pieces, ..Value::fixed(Form::Lanes, is_wide) }
+    }
+
+    /// For lanes that lie too far apart to be picked out of a few vectors.
+    fn load_far(&mut self, row: &Row, skipped: i64) -> Value {
+        let (ty, window, (_, distance), tiles) =
+            (row.ty(), row.window, row.spots[0], &mut self.layout.tiles);
+        let may_tile = row.size >= 4
+            && !self.layout.windows[window].is_narrow
+            && self.analysis.traits.is_alone;
+        if may_tile && tiles.len() < MAX_TILES && !tiles.contains(&window) {
+            tiles.push(window);
+        }
+        let tile = tiles.iter().position(|&it| it == window).filter(|_| may_tile);
+        let steps =
+            row.spots.iter().map(|it| it.1 - distance).chain(row.spots.iter().map(|it| it.0));
+        let (steps, found) = (self.table("i32", steps), self.name());
+        let arguments =
+            format!("{} + {skipped}, {steps}, slope{window}", row.pointer(row.spots[0]));
+        self.layout.operand_words = self.layout.operand_words.max(Form::Lanes.words(true));
+        match tile {
+            Some(tile) => emit!(
+                self,
+                "auto {found} = tiled(windows + {window} * WINDOW_WORDS, ({ty}*)(tiles + {tile} * TILE_WORDS), {arguments}, {distance}, {});",
+                row.size * row.count
+            ),
+            None => emit!(self, "auto {found} = gather<{ty}>((Held<{ty}>*)io, {arguments});"),
+        }
+        let value = self.vectors(row.size == 8, |_, lanes| {
+            format!("load<Held<{ty}>, {}>({found} + {})", lanes.len(), lanes.start)
+        });
+        self.define(value)
     }
 
     /// Where all lanes have one address, the last one's values stay.
