@@ -155,6 +155,7 @@ impl Decoder<'_, '_> {
         let operation = Operation::rare(format == Format::F64, move |&[a, ..]| {
             let real = round(format.to_f64(a));
             match format {
+                Format::F64 if real.is_nan() => a | 1 << 51,
                 Format::F64 => real.to_bits(),
                 Format::F32 => canonical(real as f32).to_bits().into(),
                 _ => format.nearest(real),

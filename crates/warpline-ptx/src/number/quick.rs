@@ -1,13 +1,12 @@
 //! The commonest cases of the narrow formats, without branches, so that loops over them vectorise.
 //! The tests compare each with the general rounding.
 
-/// The NaN that a GPU's operations on `f32` give.
-const NAN: f32 = f32::from_bits(0x7fff_ffff);
-
+/// Gives the NaN that a GPU's operations on `f32` give, in place of any other. It chooses between integers,
+/// as the optimiser takes one NaN to be as good as another.
 #[inline(always)]
-#[expect(clippy::eq_op, reason = "`is_nan` is a call in a build without optimisation")]
 pub fn canonical(value: f32) -> f32 {
-    if value != value { NAN } else { value }
+    let bits = value.to_bits();
+    f32::from_bits(if (bits & 0x7fff_ffff) as i32 > 0x7f80_0000 { 0x7fff_ffff } else { bits })
 }
 
 /// Makes a zero of a subnormal number.

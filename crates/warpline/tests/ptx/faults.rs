@@ -60,7 +60,7 @@ fn each_fault_has_its_kind_its_line_and_its_place() {
         ("call deep;", StackOverflow, "stack overflow: calls are nested more than 8192 deep"),
         ("call wide;", StackOverflow, "stack overflow: it needs more than 512 KiB"),
         (
-            "P: .callprototype _(); call %i, P;",
+            "and.b64 %l1, %i, 31; P: .callprototype _(); call %l1, P;",
             BadCall,
             "a null pointer, where there is no function",
         ),

@@ -1,11 +1,11 @@
 //! Every form in `forms.txt`, on awkward and random operands.
 
-use warpline::{Device, Grid, Result, Source};
+use warpline::{Device, Grid, Result};
 
 use crate::common::{self, Random};
 use crate::{cpu, module, run};
 
-const THREADS: usize = 1024;
+pub const THREADS: usize = 1024;
 /// Each kind of operand has a column of numbers for each of its places.
 const LETTERS: &str = "phrlHRLcfdtebEBq";
 const PLACES: usize = 5;
@@ -13,8 +13,8 @@ const PLACES: usize = 5;
 const SAMPLES: usize = 48;
 
 /// The forms of one line.
-struct Family {
-    forms: Vec<String>,
+pub struct Family {
+    pub forms: Vec<String>,
     result: char,
     last_digits: u64,
     absolute: f64,
@@ -43,7 +43,7 @@ fn expand(text: &str) -> Vec<String> {
         .collect()
 }
 
-fn families() -> Vec<Family> {
+pub fn families() -> Vec<Family> {
     let lines =
         include_str!("forms.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     let family = |line: &str| {
@@ -158,11 +158,11 @@ fn statement(name: &str, operands: &[String], bits: usize, offset: usize) -> Str
 }
 
 /// One kernel, which gives a row of results for each form.
-fn source(family: &Family) -> Source {
+pub fn body<'f>(forms: impl IntoIterator<Item = &'f String>) -> String {
     let mut body = "mad.lo.u64 %x, %i, 8, %x; mad.lo.u64 %y, %i, 8, %y; .shared .b64 s[256];
         mov.u32 %r10, s; mov.u32 %r9, %tid.x; mad.lo.u32 %r10, %r9, 8, %r10;\n"
         .to_owned();
-    for (row, form) in family.forms.iter().enumerate() {
+    for (row, form) in forms.into_iter().enumerate() {
         let (name, operands) = form.split_once(' ').unwrap();
         let mut spelled = Vec::new();
         for (place, operand) in operands.split(' ').enumerate() {
@@ -181,7 +181,7 @@ fn source(family: &Family) -> Source {
             };
             spelled.push(format!("{prefix}{}{}", place + 1, &operand[1..]));
         }
-        let ((prefix, bits), offset) = (class(family.result), 8 * THREADS * row);
+        let ((prefix, bits), offset) = (class(operands.chars().next().unwrap()), 8 * THREADS * row);
         let (number, prefix) =
             if prefix == "%p" { ("selp.b32 %r1, 1, 0, %p1;", "%r") } else { ("", prefix) };
         body += &format!(
@@ -189,10 +189,10 @@ fn source(family: &Family) -> Source {
             statement(name, &spelled, bits, offset)
         );
     }
-    module("", &body)
+    body
 }
 
-fn operands() -> Vec<u64> {
+pub fn operands() -> Vec<u64> {
     let mut random = Random(6);
     LETTERS
         .chars()
@@ -202,7 +202,12 @@ fn operands() -> Vec<u64> {
 }
 
 fn results(device: &Device, family: &Family, operands: &[u64], grid: Grid) -> Result<Vec<u64>> {
-    run(&device.compile(source(family))?.kernel("k")?, grid, operands, family.forms.len() * THREADS)
+    run(
+        &device.compile(module("", &body(&family.forms)))?.kernel("k")?,
+        grid,
+        operands,
+        family.forms.len() * THREADS,
+    )
 }
 
 /// The manual does not say which NaN a result is.
@@ -226,6 +231,14 @@ fn agree(family: &Family, found: u64, expected: u64) -> bool {
     })
 }
 
+/// The operands that a thread has for a form.
+pub fn inputs(form: &str, operands: &[u64], thread: usize) -> Vec<u64> {
+    let column =
+        |(place, operand): (usize, &str)| Some(PLACES * LETTERS.find(&operand[..1])? + place);
+    let columns = form.split(' ').skip(1).enumerate().skip(1).filter_map(column);
+    columns.map(|it| operands[it * THREADS + thread]).collect()
+}
+
 /// Describes the first difference of each form that has one.
 fn differences(
     family: &Family,
@@ -237,18 +250,9 @@ fn differences(
     let rows = family.forms.iter().zip(found.chunks(THREADS).zip(expected.chunks(THREADS)));
     let describe = |(form, (found, expected)): (&String, (&[u64], &[u64]))| {
         let thread = (0..threads).find(|&it| !agree(family, found[it], expected[it]))?;
-        let column =
-            |(place, operand): (usize, &str)| Some(PLACES * LETTERS.find(&operand[..1])? + place);
-        let inputs = form
-            .split(' ')
-            .skip(1)
-            .enumerate()
-            .skip(1)
-            .filter_map(column)
-            .map(|it| operands[it * THREADS + thread]);
         Some(format!(
             "{form}: {:x?} gives {:x}, not {:x}",
-            inputs.collect::<Vec<_>>(),
+            inputs(form, operands, thread),
             found[thread],
             expected[thread]
         ))

@@ -10,6 +10,7 @@ mod engines;
 mod faults;
 mod forms;
 mod matrices;
+mod native;
 mod programs;
 mod random;
 mod text;
@@ -47,14 +48,17 @@ fn with_cuda(text: &str, test: impl Fn(&dyn Fn(&str) -> Kernel) -> Result<()>) {
 /// A module whose kernel `k` has this body, which starts on line 5. It begins with the addresses of
 /// its two arrays in `%x` and `%y`, and with its rank in the grid in `%i`.
 fn module(before: &str, body: &str) -> Source {
-    let text = format!(
+    Source::ptx(module_text(before, body))
+}
+
+fn module_text(before: &str, body: &str) -> String {
+    format!(
         ".version 8.7\n.target sm_90a\n.address_size 64\n{before} .visible .entry k(.param .u64 x, \
          .param .u64 y) {{ .reg .b64 %x, %y, %i, %l<64>; .reg .b32 %r<400>; .reg .b16 %h<8>; \
          .reg .pred %p<16>; ld.param.u64 %x, [x]; ld.param.u64 %y, [y]; mov.u32 %r0, %tid.x; \
          mov.u32 %r1, %ctaid.x; mov.u32 %r2, %ntid.x; mad.lo.u32 %r0, %r1, %r2, %r0; \
          cvt.u64.u32 %i, %r0;\n{body}\n}}"
-    );
-    Source::ptx(text)
+    )
 }
 
 /// Launches a kernel that takes an input and an output, which starts as `len` zeros.
