@@ -125,6 +125,20 @@ impl Affine {
         self.is_rigid() && self.line.offsets.is_flat()
     }
 
+    /// The pattern of its low 32 bits, if that has no slope.
+    pub fn narrowed(&self) -> Option<Self> {
+        let (index, scale) = self
+            .index
+            .as_ref()
+            .map_or((const { &Line::FLAT }, 0), |it| (&it.line, it.scale as u64));
+        let offset = |lane| {
+            index.offsets.at(lane).wrapping_mul(scale).wrapping_add(self.line.offsets.at(lane))
+        };
+        let line = Line { offsets: Pattern::of(false, offset), ..Line::FLAT };
+        (self.line.slope.is_flat() && index.slope.is_flat())
+            .then(|| Self { line, ..Self::default() })
+    }
+
     /// Its known low bits in a lane, with what they carry.
     pub fn low_at(&self, bits: u32, lane: usize) -> u64 {
         low(self.known.value, bits).wrapping_add(self.line.offsets.at(lane))

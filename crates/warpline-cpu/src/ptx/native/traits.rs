@@ -21,6 +21,7 @@ pub struct Traits {
     /// For each block, whether it starts a loop that may wait for other threads, and whether it is in one.
     pub starts_wait: Vec<bool>,
     is_in_wait: Vec<bool>,
+    pub is_in_loop: Vec<bool>,
 }
 
 /// The formula of an operation without its last step, if that only puts a NaN right.
@@ -110,8 +111,10 @@ impl Traits {
             decides: deciding(flow),
             starts_wait: vec![false; flow.blocks.len()],
             is_in_wait: vec![false; flow.blocks.len()],
+            is_in_loop: vec![false; flow.blocks.len()],
         };
         for range in flow.loops() {
+            traits.is_in_loop[range.clone()].fill(true);
             let polls = flow.blocks[range.clone()]
                 .iter()
                 .flat_map(|it| &it.steps)

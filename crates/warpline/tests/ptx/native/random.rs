@@ -28,14 +28,22 @@ const SIZES: [[u32; 3]; 13] = [
 ];
 
 /// `%r0` is the thread's rank in its block, `%r1` the number of threads, `%r2` a number that all share,
-/// and `%r10` to `%r17` are variables. `%r3` to `%r9` are for one statement.
-const START: &str = ".shared .align 16 .u32 common[1024]; .local .align 16 .u32 own[8];
-    mov.u32 %r10, %tid.x; mov.u32 %r11, %tid.y; mov.u32 %r12, %tid.z; mov.u32 %r3, %ntid.y;
-    mov.u32 %r4, %ntid.z; mad.lo.u32 %r13, %r1, %r2, %r10; mov.u32 %r14, %r1;
-    mad.lo.u32 %r0, %r12, %r3, %r11; mad.lo.u32 %r0, %r0, %r2, %r10; mov.u32 %r20, %r10; mov.u32 %r21, %r11;
-    cvt.u64.u32 %l20, %r1; mul.lo.u32 %r1, %r2, %r3; mul.lo.u32 %r1, %r1, %r4; ld.global.u32 %r2, [%x];
-    mov.u32 %r15, %r2; mov.u32 %r22, common; mad.lo.u32 %r23, %r0, 4, %r22; st.shared.u32 [%r23], %r0;
+/// `%r10` to `%r17` are variables, and `%r27` has a hash of values that are written once.
+const START: &str =
+    ".reg .b32 %r0, %r1, %r2; .shared .align 16 .u32 common[1024]; .local .align 16 .u32 own[8];
+    mov.u32 %r10, %tid.x; mov.u32 %r11, %tid.y; mov.u32 %r12, %tid.z;
+    mov.u32 %r20, %tid.x; mov.u32 %r21, %tid.y; mov.u32 %r14, %ctaid.x; cvt.u64.u32 %l20, %ctaid.x;
+    mad.lo.u32 %r28, %tid.z, %ntid.y, %tid.y; mad.lo.u32 %r0, %r28, %ntid.x, %tid.x;
+    mad.lo.u32 %r13, %ctaid.x, %ntid.x, %tid.x; mul.lo.u32 %r29, %ntid.x, %ntid.y;
+    mul.lo.u32 %r1, %r29, %ntid.z; ld.global.u32 %r2, [%x];
+    mov.u32 %r15, %r2; mov.u32 %r22, common; mad.lo.u32 %r23, %r0, 4, %r22; 
+    mov.u32 %r30, %r0; CLEAR: mad.lo.u32 %r31, %r30, 4, %r22; st.shared.u32 [%r31], %r30;
+    add.u32 %r30, %r30, %r1; setp.lt.u32 %p6, %r30, 1024; @%p6 bra CLEAR;
     st.local.v4.u32 [own], {%r0, 1, 2, 3}; st.local.v4.u32 [own + 16], {4, 5, 6, %r2}; bar.sync 0;";
+
+/// Each statement has registers of its own, as in a compiler's PTX. So their values keep their patterns.
+const OWN: &str = ".reg .b32 %r3, %r4, %r5, %r6, %r7, %r8, %r9, %r24, %r25; .reg .pred %p1, %p3;
+    .reg .b64 %l1, %l2, %l4, %l5, %l6, %l7, %l8, %l9, %l10, %l11, %l12, %l13, %l14;";
 
 /// Each sets `D` from `A` and `B`.
 const OPERATIONS: [&str; 34] = [
@@ -100,6 +108,9 @@ const ACCESSES: [(usize, &str, &str, &str); 8] = [
     (16, "v4.u32", "{%r5, %r6, %r7, %r8}", "mad.lo.u32 %r5, %r6, %r7, %r5; xor.b32 %r5, %r5, %r8;"),
 ];
 
+const ALL_LANES: &str = "mov.u32 %r3, -1;";
+const OWN_EIGHT: &str = "mov.u32 %r24, %laneid; and.b32 %r25, %r24, 24; shl.b32 %r3, 255, %r25;";
+
 struct Author {
     random: Random,
     text: String,
@@ -110,6 +121,8 @@ struct Author {
     /// Some accesses lack their guard.
     strays: bool,
     labels: usize,
+    /// The registers that have been written once on every way to here.
+    constants: Vec<String>,
 }
 
 impl Author {
@@ -127,7 +140,10 @@ impl Author {
                 .pick(&[0, 1, 2, 4, 5, 15, 31, 32, 64, 1023, !3, 0x7fff_fff8, !0u32])
                 .to_string(),
             2 => self.pick(&["%r0", "%r2", "%r20", "%r21"]).into(),
-            _ => self.variable(),
+            3 => self.variable(),
+            _ => self.constants
+                [self.constants.len() - 1 - self.random.below(self.constants.len().min(6))]
+            .clone(),
         }
     }
 
@@ -139,8 +155,8 @@ impl Author {
         match self.random.below(if is_own { 3 } else { 8 }) {
             0 | 1 => format!("mad.lo.u32 %r9, %r0, {factor}, {shift};"),
             2 => "xor.b32 %r9, %r0, 5;".into(),
-            3 => format!("mad.lo.s32 %r9, %r21, {stride}, %r20; sub.s32 %r9, %r9, {shift};"),
-            4 => format!("mad.lo.s32 %r9, %r20, {stride}, %r21; add.s32 %r9, %r9, {a};"),
+            3 => format!("mad.lo.s32 %r24, %r21, {stride}, %r20; sub.s32 %r9, %r24, {shift};"),
+            4 => format!("mad.lo.s32 %r24, %r20, {stride}, %r21; add.s32 %r9, %r24, {a};"),
             5 => format!("shr.u32 %r9, %r0, {factor};"),
             6 => format!("add.s32 %r9, {a}, {b};"),
             _ => format!("and.b32 %r9, {a}, 1023;"),
@@ -186,21 +202,26 @@ impl Author {
                 // Threads that are at different barriers still pass them together.
                 let (index, guard) = (self.index(false), guard(4096, strays));
                 let own = format!("st.shared.u32 [%r23], {}; bar.sync 0;", self.value());
-                let read = load(".shared", "%r4");
-                format!(
-                    "{own} {index} mad.lo.u32 %r4, %r9, {bytes}, %r22; mad.lo.u32 %r3, %r9, {bytes}, {}; shl.b32 %r6, %r1, 2; setp.gt.u32 %p1, %r3, %r6; @%p1 bra G{label}; {guard} {read} bar.sync 0;",
-                    2 * bytes
-                )
+                let (address, at) = match self.random.below(2) {
+                    0 => (format!("mad.lo.u32 %r4, %r9, {bytes}, %r22;"), "%r4"),
+                    _ => (
+                        format!(
+                            "cvta.shared.u64 %l11, common; mad.wide.{sign}32 %l12, %r9, {bytes}, %l11;"
+                        ),
+                        "%l12",
+                    ),
+                };
+                let read = load(if space.is_empty() && at == "%l12" { "" } else { ".shared" }, at);
+                format!("{own} {index} {address} {guard} {read} bar.sync 0;")
             }
             _ => {
                 // The address is made for all lanes, as a compiler would hoist it.
-                let address =
-                    format!("mad.wide.{sign}32 %l{0}, %r9, {bytes}, %x;", 21 + label % 40);
+                let address = format!("mad.wide.{sign}32 %l12, %r9, {bytes}, %x;");
                 format!(
                     "{} {address} {} {}",
                     self.index(false),
                     guard(INPUT_BYTES, strays),
-                    load(space, &format!("%l{}", 21 + label % 40))
+                    load(space, "%l12")
                 )
             }
         }
@@ -226,8 +247,10 @@ impl Author {
 
     fn exchange(&mut self, depth: usize) -> String {
         let (to, a, b) = (self.variable(), self.variable(), self.value());
-        let lanes =
-            if self.waits || depth == 0 { "mov.u32 %r3, -1;" } else { "activemask.b32 %r3;" };
+        let lanes = match self.waits || depth == 0 {
+            true => self.pick(&[ALL_LANES, ALL_LANES, OWN_EIGHT]),
+            false => "activemask.b32 %r3;",
+        };
         let (mode, bounds) =
             (self.pick(&["up", "down", "bfly", "idx"]), self.pick(&[31, 31, 0, 0x101f, 0x1800]));
         lanes.to_owned()
@@ -246,13 +269,14 @@ impl Author {
 
     /// `after_loop` is the label at the end of the innermost loop.
     fn statements(&mut self, depth: usize, after_loop: Option<usize>) {
-        for _ in 0..if depth == 0 { 20 } else { self.random.below(5) } {
+        let known = self.constants.len();
+        for _ in 0..if depth == 0 { 30 } else { self.random.below(5) } {
             let (to, a, b, label) = (self.variable(), self.value(), self.value(), self.label());
             let test = format!(
                 "setp.{} %p2, {a}, {b};",
                 self.pick(&["lt.s32", "lt.u32", "ne.s32", "ge.u32"])
             );
-            let line = match (self.random.below(24), after_loop) {
+            let line = match (self.random.below(28), after_loop) {
                 (0 | 1, _) if depth < 3 => {
                     self.text += &format!("{test} @!%p2 bra E{label};\n");
                     self.statements(depth + 1, after_loop);
@@ -278,12 +302,26 @@ impl Author {
                 (9 | 10, _) => self.exchange(depth),
                 (11..16, _) => self.access(),
                 (16..19, _) => {
-                    self.pick(&OPERATIONS[..6]).replace('D', &to).replace('A', &a).replace('B', &b)
+                    self.pick(&OPERATIONS).replace('D', &to).replace('A', &a).replace('B', &b)
                 }
-                _ => self.pick(&OPERATIONS).replace('D', &to).replace('A', &a).replace('B', &b),
+                _ => {
+                    let (to, count) = (format!("%c{label}"), self.pick(&[6, 12, 21]));
+                    let line = self
+                        .pick(&OPERATIONS[..count])
+                        .replace('D', &to)
+                        .replace('A', &a)
+                        .replace('B', &b);
+                    self.constants.push(to.clone());
+                    format!("{line} mad.lo.u32 %r27, %r27, 31, {to};")
+                }
             };
-            self.text += &(line + "\n");
+            self.text += &if line.contains(&format!("F{label}:")) {
+                line + "\n"
+            } else {
+                format!("{{ OWN {line} }}\n")
+            };
         }
+        self.constants.truncate(known);
     }
 }
 
@@ -296,15 +334,17 @@ fn text(seed: u64) -> String {
         waits: seed.is_multiple_of(2),
         strays: seed % 7 == 6,
         labels: 0,
+        constants: vec!["%r0".into()],
     };
     author.statements(0, None);
     let (block, last) = ((REGIONS + 2) * REGION_BYTES, (REGIONS + 1) * REGION_BYTES);
     author.text += &format!(
         "mad.lo.u64 %l11, %l20, {block}, %y; mad.wide.u32 %l1, %r0, 32, %l11;
          st.global.v4.u32 [%l1 + {last}], {{%r10, %r11, %r12, %r13}};
-         st.global.v4.u32 [%l1 + {last} + 16], {{%r14, %r15, %r16, %r17}};"
+         st.global.v4.u32 [%l1 + {last} + 16], {{%r14, %r15, %r16, %r27}}; red.global.add.u32 [%y], %r17;"
     );
-    module_text(FUNCTIONS, &author.text)
+    let declared = format!(".reg .b32 %c<{}>;", author.labels + 1);
+    module_text(FUNCTIONS, &format!("{declared} {{ {} }}", author.text.replace("OWN", OWN)))
 }
 
 #[test]

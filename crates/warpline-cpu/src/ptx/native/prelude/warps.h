@@ -14,8 +14,8 @@ template <Shuffle MODE, int FIRST, class V> INLINE V sources(V operand, V bounds
     return low <= high ? as<u32>(source) : lane;
 }
 
-// The values of these lanes. One that does not run gives 0.
-template <class V, int N> INLINE V shuffled(const V (&all)[N], V source, u32 lanes) {
+// The values of these lanes. One that is not among a lane's `members` gives it 0.
+template <class V, int N> INLINE V shuffled(const V (&all)[N], V source, V members, bool has_all) {
 #ifdef __clang__
     V found = collect<u32>((const u8*)all, source % LANES * 4, Below<COUNT<V>>());
 #else
@@ -24,7 +24,7 @@ template <class V, int N> INLINE V shuffled(const V (&all)[N], V source, u32 lan
     for (u32 next = 2; next < N; next += 2)
         found = source >= next * COUNT<V> ? __builtin_shuffle(all[next], all[(next + 1) % N], source) : found;
 #endif
-    return LIKELY(lanes == ~0u) ? found : found & -(like(source, lanes) >> source & 1);
+    return LIKELY(has_all) ? found : found & -(members >> source & 1);
 }
 
 #ifdef __x86_64__

@@ -20,7 +20,22 @@ pub fn is_store(step: &Step<'_>) -> bool {
     matches!(step.action, Action::Store(_))
 }
 
+/// Whether other cores may use its bytes at the same time.
+fn is_strong(access: &Access) -> bool {
+    access.is_strong && !matches!(access.space, Space::Shared | Space::Local)
+}
+
 impl Writer<'_> {
+    /// Whether an access can be made element by element, in lanes as wide as its registers.
+    pub(super) fn is_simple(&self, access: &Access, step: &Step<'_>) -> bool {
+        self.moves_lanes(step, access.element_bytes == 8)
+            && !(is_strong(access) && elements(step) > 1)
+    }
+
+    fn moves_lanes(&self, step: &Step<'_>, is_wide: bool) -> bool {
+        step.outputs.iter().chain(&step.inputs[1..]).all(|&it| self.analysis.is_wide(it) == is_wide)
+    }
+
     pub(super) fn is_local(&self, space: Space, step: &Step<'_>) -> bool {
         space == Space::Local
             || (space == Space::Generic && self.analysis.traits.is_local[step.inputs[0]])
@@ -60,15 +75,8 @@ impl Writer<'_> {
             };
             return Some((0..forms.len()).map(element).collect());
         }
-        // Other cores must see the elements of a strong access as one.
-        let is_strong = access.is_strong && !matches!(access.space, Space::Shared | Space::Local);
-        let has_widths = step
-            .outputs
-            .iter()
-            .chain(&step.inputs[1..])
-            .all(|&it| self.analysis.is_wide(it) == (size == 8));
-        (has_widths && !(is_strong && elements(step) > 1)).then_some(())?;
-        let fence = if is_strong { "__atomic_thread_fence(__ATOMIC_ACQ_REL);" } else { "" };
+        self.is_simple(access, step).then_some(())?;
+        let fence = if is_strong(access) { "__atomic_thread_fence(__ATOMIC_ACQ_REL);" } else { "" };
         emit!(self, "{fence}");
         let is_local = self.is_local(access.space, step);
         let results = match self.rows(access, step, forms) {
@@ -102,7 +110,7 @@ impl Writer<'_> {
         inputs
     }
 
-    fn window(&mut self, bytes: usize, writes: bool, is_narrow: bool) -> usize {
+    pub(super) fn window(&mut self, bytes: usize, writes: bool, is_narrow: bool) -> usize {
         self.layout.windows.push(Reach {
             bytes,
             writes,
@@ -147,12 +155,8 @@ impl Writer<'_> {
 
     pub(super) fn atomic(&mut self, atomic: &Atomic, step: &Step<'_>) -> Option<Vec<Value>> {
         let ((number, formula), is_narrow) = (atomic.formula?, self.is_narrow(atomic.space, step)?);
-        let has_widths = step
-            .outputs
-            .iter()
-            .chain(&step.inputs[1..])
-            .all(|&it| self.analysis.is_wide(it) == number.is_wide());
-        (has_widths && !self.is_local(atomic.space, step)).then_some(())?;
+        (self.moves_lanes(step, number.is_wide()) && !self.is_local(atomic.space, step))
+            .then_some(())?;
         let window = self.window(atomic.bytes, true, is_narrow);
         let request =
             self.pass(step, &self.loose_inputs(step, is_narrow), &[Form::Lanes], Some(window));

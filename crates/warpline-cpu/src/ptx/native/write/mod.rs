@@ -4,6 +4,7 @@
 //! In that text, `x` is the state, `io` its operands, `w` the warp's words, and `m` the running lanes. Block
 //! `n` starts at `Bn`. `pn` has the lanes that are parked there, and `Cn` goes on with them.
 
+mod groups;
 mod local;
 mod memory;
 mod operations;
@@ -56,7 +57,8 @@ struct Writer<'w> {
     parked: &'w Parking,
     /// The blocks at which lanes are ever parked.
     entered: Parking,
-    rows: rows::Groups,
+    /// Its accesses that move rows and are yet to be written, by their steps.
+    members: FxHashMap<usize, groups::Member>,
 }
 
 /// Gives the text, and what the interpreter has to know of it.
@@ -68,7 +70,7 @@ pub fn write(analysis: &Analysis<'_>) -> (String, Layout) {
         warp_words: WARP_HEADER_WORDS,
         ..Layout::default()
     };
-    let (text, tables, values, kept, resumptions, entered, rows) = Default::default();
+    let (text, tables, values, kept, resumptions, entered, members) = Default::default();
     let parked = &Parking::new();
     let mut writer = Writer {
         analysis,
@@ -82,7 +84,7 @@ pub fn write(analysis: &Analysis<'_>) -> (String, Layout) {
         block: 0,
         parked,
         entered,
-        rows,
+        members,
     };
     writer.declare_variables();
     let declarations = std::mem::take(&mut writer.text);
@@ -203,7 +205,7 @@ impl<'w> Writer<'w> {
             End::Barrier => self.barrier(&block.steps[0]),
             End::HandOver => self.hand_over(),
             _ => {
-                self.group_rows(&block.steps);
+                self.find_groups(&block.steps);
                 block.steps.iter().for_each(|step| self.step(step));
                 self.copy_words(&block.copies);
                 self.end(&block.end);

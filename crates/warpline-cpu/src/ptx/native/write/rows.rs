@@ -1,185 +1,36 @@
-//! Accesses whose addresses have a pattern. One test of scalars covers all lanes, and all accesses of a
-//! block that only add constants to one address.
-//!
-//! A load then reads for every lane, whether that runs or not.
+//! Loads and stores that move whole vectors, once their [group](super::groups) has been tested. Such a load
+//! reads for every lane, whether that runs or not.
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-use warpline_ptx::{Access, Action, Space};
+use warpline_ptx::Access;
 
-use super::memory::{elements, is_store};
-use super::values::{Value, list, literal};
+use super::groups::Spot;
+use super::memory::elements;
+use super::values::{Value, list};
 use super::{Writer, emit};
-use crate::ptx::memory::SHARED_PADDING;
 use crate::ptx::native::flow::Step;
-use crate::ptx::native::forms::{Affine, Form};
-use crate::ptx::native::layout::Reach;
+use crate::ptx::native::forms::Form;
 
-/// No pattern, scale or distance is larger, so that their sums fit 32 bits.
-const MAX_DISTANCE: u64 = 1 << 28;
-/// A piece that needs more vectors of memory than this is gathered.
-const MAX_VECTORS: usize = 4;
+/// A piece that needs more vectors of memory than this is moved lane by lane.
+pub const MAX_VECTORS: usize = 4;
 const MAX_TILES: usize = 32;
 
-/// Where a lane's element is: so many slopes and so many bytes from the anchor.
-type Spot = (i64, i64);
-
-#[derive(Default)]
-pub struct Groups {
-    /// For the block's steps that move rows, their window and their distance from its anchor.
-    members: FxHashMap<usize, (usize, i64)>,
-    /// Their windows that have not been tested yet.
-    untested: Vec<usize>,
-}
-
-/// The place of each lane's address, if it has one slope at most.
-fn spots(address: &Affine, lanes: usize) -> Option<Vec<Spot>> {
-    let is_small = |it: i64| (it.unsigned_abs() < MAX_DISTANCE).then_some(it);
-    let spot = |lane: usize| {
-        let (row, offset) = (address.line.slope.all()[lane], address.line.offsets.all()[lane]);
-        let Some(index) = &address.index else { return Some((is_small(row)?, is_small(offset)?)) };
-        (address.line.slope.is_flat() && index.scale != 0).then_some(())?;
-        let offset = is_small(offset)? + is_small(index.scale)? * index.line.offsets.all()[lane];
-        Some((is_small(index.line.slope.all()[lane])?, is_small(offset)?))
-    };
-    (0..lanes).map(spot).collect()
-}
-
 /// The lanes of a piece in runs, in each of which the addresses rise by `step`.
-fn runs(spots: &[Spot], step: i64) -> impl Iterator<Item = &[Spot]> {
+pub fn runs(spots: &[Spot], step: i64) -> impl Iterator<Item = &[Spot]> {
     spots.chunk_by(move |a, b| (a.0, a.1 + step) == *b)
 }
 
 impl Writer<'_> {
-    /// Whether an access can move rows.
-    fn has_rows(&self, access: &Access, step: &Step<'_>, address: &Affine) -> Option<()> {
-        let (bytes, spots) =
-            ((access.element_bytes * elements(step)) as i64, spots(address, self.layout.lanes)?);
-        let is_narrow = self.is_narrow(access.space, step)?;
-        let is_other = self.is_local(access.space, step) || self.parameter(access, step).is_some();
-        // In shared memory, a slope changes too often for a window to follow.
-        let is_steady = !is_narrow || address.is_rigid();
-        let most = if elements(step) == 1 { MAX_VECTORS } else { 1 };
-        let mut pieces = spots.chunks(self.analysis.setting.piece(access.element_bytes == 8));
-        let can_store = address.is_uniform() || pieces.all(|it| runs(it, bytes).count() <= most);
-        let is_aligned = spots.iter().all(|it| it.1 % bytes == 0);
-        (!is_other && is_steady && is_aligned && (can_store || !is_store(step))).then_some(())
-    }
-
-    /// Gives the block's accesses their windows.
-    pub(super) fn group_rows(&mut self, steps: &[Step<'_>]) {
-        self.rows = Groups::default();
-        // For an address, a space and a size: the window, and the offset of its anchor.
-        let mut open = FxHashMap::<_, Vec<_>>::default();
-        for step in steps {
-            if let Action::Load(access) | Action::Store(access) = step.action
-                && let Some(Form::Affine(address)) = &self.analysis.forms[step.inputs[0]]
-                && !access.is_strong | (elements(step) == 1)
-                && !self.analysis.traits.polls(self.block, step)
-                && self.has_rows(access, step, address).is_some()
-            {
-                let (bytes, groups) = (
-                    access.element_bytes * elements(step),
-                    open.entry(step.inputs[0]).or_default(),
-                );
-                let distance = |&(space, size, window, offset): &(Space, _, usize, i64)| {
-                    let distance = access
-                        .offset
-                        .checked_sub(offset)
-                        .filter(|it| it.unsigned_abs() < MAX_DISTANCE)?;
-                    ((space, size) == (access.space, [bytes, access.element_bytes])
-                        && distance % bytes as i64 == 0)
-                        .then_some((window, distance))
-                };
-                let (window, distance) =
-                    groups.iter().rev().take(4).find_map(distance).unwrap_or_else(|| {
-                        let is_narrow = self.is_narrow(access.space, step) == Some(true);
-                        let rows = Some(address.clone());
-                        self.layout.windows.push(Reach {
-                            bytes,
-                            writes: false,
-                            distances: [0; 2],
-                            rows,
-                            is_narrow,
-                            excess: 0,
-                        });
-                        let window = self.layout.windows.len() - 1;
-                        groups.push((
-                            access.space,
-                            [bytes, access.element_bytes],
-                            window,
-                            access.offset,
-                        ));
-                        self.rows.untested.push(window);
-                        (window, 0)
-                    });
-                let Reach { writes, distances: [least, most], .. } =
-                    &mut self.layout.windows[window];
-                (*writes, *least, *most) =
-                    (*writes || is_store(step), distance.min(*least), distance.max(*most));
-                self.rows.members.insert(step.index, (window, distance));
-            }
-            step.outputs.iter().for_each(|name| drop(open.remove(name)));
-        }
-    }
-
-    /// Defines `is_in`, `at` and `slope`, each followed by the window's number.
-    fn test_window(&mut self, number: usize, access: &Access, address: &Value, spots: &[Spot]) {
-        let Reach { bytes, is_narrow, distances: [least, most], .. } = self.layout.windows[number];
-        let window = format!("(windows + {number} * WINDOW_WORDS)");
-        let [base, slope, index_base, index_slope] = &address.scalars;
-        let mut anchor = format!("{base} + {}", literal(access.offset as u64, true));
-        let mut test =
-            format!("units<{bytes}>(anchor{number} - {window}[ROW_START]) < {window}[ROW_COUNT]");
-        let mut slope = slope.clone();
-        if let Some(index) = address.form.affine().and_then(|it| it.index.as_ref()) {
-            let scale = literal(index.scale as u64, true);
-            anchor += &format!(
-                " + u64({}({index_base})) * {scale}",
-                if index.is_signed { "i32" } else { "u32" }
-            );
-            slope = format!("u64(i32({index_slope})) * {scale}");
-            test +=
-                &format!(" && {index_base} - u32({window}[INDEX_START]) < {window}[INDEX_COUNT]");
-        }
-        if spots.iter().any(|it| it.0 != 0) {
-            test += &format!(" && slope{number} == {window}[SLOPE]");
-        }
-        let span =
-            spots.iter().map(|it| it.1.unsigned_abs()).max().unwrap_or(0) + most.abs_diff(least);
-        if access.space == Space::Shared
-            && !address.form.is_uniform()
-            && 4 * span <= SHARED_PADDING as u64
-        {
-            let steps = self.table("u32", spots.iter().map(|it| it.1 as u32 as u64));
-            test = format!(
-                "LIKELY({test}) || is_partly_inside<{bytes}>({window}, anchor{number}, {steps}, m)"
-            );
-        }
-        // A shared address before the first may belong to a lane that does not run.
-        let anchor = if is_narrow { format!("i32({anchor})") } else { anchor };
-        emit!(
-            self,
-            "u64 anchor{number} = {anchor}, slope{number} = {slope}; bool is_in{number} = {test};"
-        );
-        emit!(self, "u8* at{number} = (u8*)(anchor{number} + {window}[TO_HOST]);");
-    }
-
     pub(super) fn rows(
         &mut self,
         access: &Access,
         step: &Step<'_>,
         forms: &[Form],
     ) -> Option<Vec<Value>> {
-        let (&(window, distance), address) =
-            (self.rows.members.get(&step.index)?, self.read(step.inputs[0]));
-        let mut spots = spots(address.form.affine()?, self.layout.lanes)?;
-        if let Some(index) = self.rows.untested.iter().position(|&it| it == window) {
-            self.rows.untested.swap_remove(index);
-            self.test_window(window, access, &address, &spots);
-        }
-        spots.iter_mut().for_each(|spot| spot.1 += distance);
+        let (member, address) = (self.members.remove(&step.index)?, self.read(step.inputs[0]));
+        self.test_group(&member, access, &address);
+        let (window, spots) = (member.window, member.spots);
         let row =
             Row { window, spots, size: access.element_bytes as i64, count: elements(step) as i64 };
         let values: Vec<_> = step.inputs[1..].iter().map(|&it| self.read(it)).collect();

@@ -1,11 +1,22 @@
-//! Shuffles and votes, where all lanes name one set.
+//! Shuffles and votes.
 
-use warpline_ptx::warp::Exchange;
+use warpline_ptx::WARP;
+use warpline_ptx::warp::{Exchange, lanes};
 
 use super::values::{Value, list};
 use super::{Writer, emit};
 use crate::ptx::native::flow::Step;
 use crate::ptx::native::forms::Form;
+
+/// Whether the lanes are known to name sets that share out the warp, as the tiles of cooperative groups do.
+fn names_tiles(named: &Form) -> bool {
+    named.fixed().is_some_and(|named| {
+        let set = |lane| named.low_at(64, lane) as u32;
+        (0..WARP).all(|lane| {
+            set(lane) >> lane & 1 == 1 && lanes(set(lane)).all(|it| set(it) == set(lane))
+        })
+    })
+}
 
 impl Writer<'_> {
     pub(super) fn exchange(
@@ -14,46 +25,63 @@ impl Writer<'_> {
         step: &Step<'_>,
         forms: &[Form],
     ) -> Option<Vec<Value>> {
+        matches!(exchange, Exchange::Synchronise | Exchange::Ballot | Exchange::Shuffle(_))
+            .then_some(())?;
         let inputs: Vec<_> = step.inputs.iter().map(|&it| self.read(it)).collect();
-        let is_common =
-            matches!(exchange, Exchange::Synchronise | Exchange::Ballot | Exchange::Shuffle(_));
-        (is_common && inputs[0].form.is_uniform()).then_some(())?;
+        if !inputs[0].form.is_uniform() {
+            names_tiles(&inputs[0].form).then_some(())?;
+            return Some(self.attempt(step, forms, ("m == ~0u", None), |writer| {
+                writer.among(&inputs[0], exchange, &inputs[1..])
+            }));
+        }
         if !self.parked.is_empty() {
             emit!(self, "if (RARELY({} & {}))", inputs[0].scalars[0], self.parked_lanes());
             self.hand_over();
         }
-        let uniform = |text| Value::scalar(Form::UNIFORM, false, text);
-        let results = match exchange {
+        let mut results =
+            self.among(&Value::scalar(Form::UNIFORM, false, "m".into()), exchange, &inputs[1..]);
+        if let (Some(first), [form, ..]) =
+            (results.first_mut().filter(|it| it.form == Form::Lanes), forms)
+            && form.is_uniform()
+        {
+            *first = Value::scalar(Form::UNIFORM, false, format!("{}[0]", first.pieces[0]));
+        }
+        Some(results)
+    }
+
+    /// `members` has the lanes with which each makes its exchange.
+    fn among(&mut self, members: &Value, exchange: Exchange, operands: &[Value]) -> Vec<Value> {
+        let is_uniform = members.form.is_uniform();
+        match exchange {
             Exchange::Ballot => {
-                vec![uniform(format!("(m & {})", self.flags(&inputs[1]))), uniform("m".into())]
+                let votes = self.flags(&operands[0]);
+                let ballot = match is_uniform {
+                    true => Value::scalar(Form::UNIFORM, false, format!("(m & {votes})")),
+                    false => self.vectors(false, |writer, lanes| {
+                        format!("({} & {votes})", writer.piece(members, lanes))
+                    }),
+                };
+                vec![ballot, members.clone()]
             }
             Exchange::Shuffle(mode) => {
                 let (all, in_range) = (self.name(), self.declare(Form::Flags, false));
                 emit!(
                     self,
                     "const Piece<u32> {all}[] = {{{}}};",
-                    list(self.converted(&inputs[1], &Form::Lanes).pieces)
+                    list(self.converted(&operands[0], &Form::Lanes).pieces)
                 );
                 let found = self.vectors(false, |writer, lanes| {
-                    let [operand, bounds] =
-                        [2, 3].map(|it| writer.piece(&inputs[it], lanes.clone()));
-                    format!(
-                        "shuffled({all}, sources<{mode:?}, {}>({operand}, {bounds}, {}), m)",
+                    let [operand, bounds, members] = [&operands[1], &operands[2], members]
+                        .map(|it| writer.piece(it, lanes.clone()));
+                    let sources = format!(
+                        "sources<{mode:?}, {}>({operand}, {bounds}, {})",
                         lanes.start, in_range.scalars[0]
-                    )
+                    );
+                    format!("shuffled({all}, {sources}, {members}, {is_uniform} && m == ~0u)")
                 });
-                let found = self.define(found);
-                vec![
-                    if forms[0].is_uniform() {
-                        uniform(format!("{}[0]", found.pieces[0]))
-                    } else {
-                        found
-                    },
-                    in_range,
-                ]
+                vec![self.define(found), in_range]
             }
             _ => Vec::new(),
-        };
-        Some(results)
+        }
     }
 }
