@@ -49,7 +49,7 @@ pub fn vector_bytes() -> Option<usize> {
 
 fn flags(toolchain: &Toolchain, vector_bytes: usize) -> Vec<&'static str> {
     let groups = [
-        "-std=gnu++17 -O2 -w -pipe -fPIC -shared -nostdlib -Wl,-z,noexecstack -fvisibility=hidden",
+        "-std=gnu++17 -w -pipe -fPIC -shared -nostdlib -Wl,-z,noexecstack -fvisibility=hidden",
         "-fno-exceptions -fno-asynchronous-unwind-tables -fno-stack-protector",
         "-fwrapv -fno-strict-aliasing -fno-math-errno -ffp-contract=off",
         // The call of the interpreter is made behind the compiler's back.
@@ -58,7 +58,12 @@ fn flags(toolchain: &Toolchain, vector_bytes: usize) -> Vec<&'static str> {
             64 => "-march=x86-64-v4 -mprefer-vector-width=512 -mno-red-zone",
             _ => "-march=x86-64-v3 -mno-red-zone",
         },
-        toolchain.either("-fno-tree-vectorize", ""),
+        // With these, g++'s code is as fast as with `-O2`, and takes it about half the time.
+        toolchain.either(
+            "-O1 -fcaller-saves -fexpensive-optimizations -fipa-ra -fpeephole2 -fthread-jumps \
+             -freorder-blocks-algorithm=stc -ftree-vrp",
+            "-O2",
+        ),
     ];
     groups.into_iter().flat_map(str::split_whitespace).collect()
 }

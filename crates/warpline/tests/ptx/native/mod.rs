@@ -66,41 +66,42 @@ fn run(
     Ok(memory[second..][..len].to_vec())
 }
 
-/// Compares the forms of `forms.txt`, in one warp or in blocks of one thread, whose values are scalars.
+/// Each case waits for the compiler, so all cores take some.
+fn in_parallel<T: Sync, R: Send>(cases: &[T], test: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let (cores, test) = (warpline_sys::workers::cores(), &test);
+    std::thread::scope(|scope| {
+        let share = |first| cases.iter().skip(first).step_by(cores).map(test).collect::<Vec<_>>();
+        let threads: Vec<_> = (0..cores).map(|first| scope.spawn(move || share(first))).collect();
+        threads.into_iter().flat_map(|it| it.join().unwrap()).collect()
+    })
+}
+
+/// Compares the forms of `forms.txt`, in warps or in blocks of one thread, whose values are scalars.
 fn compare_forms(policy: Policy, is_alone: bool) {
-    let (operands, mut wrong, mut count) = (forms::operands(), Vec::new(), 0);
-    let (blocks, threads) = if is_alone { (forms::THREADS, 1) } else { (forms::THREADS / 32, 32) };
-    let families: Vec<_> = forms::families()
-        .into_iter()
-        .filter(|it| !(is_alone && it.forms[0].contains(".sync")))
-        .collect();
-    // The compiler takes as long to start as for dozens of forms.
-    for batch in families.chunks(8) {
-        let all: Vec<_> = batch.iter().flat_map(|family| &family.forms).collect();
-        let mut text = module_text("", &forms::body(all.iter().copied()));
-        if is_alone {
-            text = text.replace("%tid.x", "0");
-        }
+    let (operands, threads) = (forms::operands(), if is_alone { 1 } else { 32 });
+    let all = forms::families().into_iter().flat_map(|it| it.forms);
+    let all: Vec<_> = all.filter(|it| !(is_alone && it.contains(".sync"))).collect();
+    let wrong = in_parallel(&all.chunks(64).collect::<Vec<_>>(), |&batch| {
+        let (text, blocks) =
+            (module_text("", &forms::body(batch)), forms::THREADS as u32 / threads);
+        let text = if is_alone { text.replace("%tid.x", "0") } else { text };
         let [native, interpreted] = [policy, INTERPRETED].map(|it| kernel(&text, it));
         let [found, expected] = [&native, &interpreted].map(|it| {
-            run(it, blocks as u32, [threads, 1, 1], &operands, all.len() * forms::THREADS).unwrap()
+            run(it, blocks, [threads, 1, 1], &operands, batch.len() * forms::THREADS).unwrap()
         });
-        assert_eq!(native.native_blocks(), [blocks as u64, 0], "{:?}", all[0]);
-        for (row, form) in all.iter().enumerate() {
-            let differs = |&thread: &usize| {
-                let at = row * forms::THREADS + thread;
-                found[at] != expected[at]
-                    && !may_choose_nan(form, &forms::inputs(form, &operands, thread), found[at])
-            };
-            wrong.extend((0..forms::THREADS).find(differs).map(|thread| {
-                let (inputs, at) =
-                    (forms::inputs(form, &operands, thread), row * forms::THREADS + thread);
-                format!("{form}: {inputs:x?} gives {:x}, not {:x}", found[at], expected[at])
-            }));
-        }
-        count += all.len();
-    }
-    assert!(count > 1500 && wrong.is_empty(), "{policy:?}, of {count} forms: {wrong:#?}");
+        assert_eq!(native.native_blocks(), [blocks.into(), 0], "{batch:?}");
+        let difference = |(row, form): (usize, &String)| {
+            (0..forms::THREADS).find_map(|thread| {
+                let [found, expected] =
+                    [&found, &expected].map(|it| it[row * forms::THREADS + thread]);
+                let inputs = (found != expected).then(|| forms::inputs(form, &operands, thread))?;
+                (!may_choose_nan(form, &inputs, found))
+                    .then(|| format!("{form}: {inputs:x?} gives {found:x}, not {expected:x}"))
+            })
+        };
+        batch.iter().enumerate().filter_map(difference).collect::<Vec<_>>()
+    });
+    assert!(all.len() > 1500 && wrong.concat().is_empty(), "{policy:?}: {:#?}", wrong.concat());
 }
 
 /// Of several NaNs of `f64`, the host's arithmetic passes on whichever its compiler has put first.
@@ -112,8 +113,7 @@ fn may_choose_nan(form: &str, inputs: &[u64], found: u64) -> bool {
 
 #[test]
 fn every_form_gives_the_interpreters_bits_in_vectors() {
-    let count = if is_thorough() { 3 } else { 1 };
-    policies().into_iter().take(count).for_each(|policy| compare_forms(policy, false));
+    policies().into_iter().for_each(|policy| compare_forms(policy, false));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Random kernels with divergent loops, barriers, shuffles, calls, and accesses in many patterns. They have
 //! no race, so their results do not depend on the order of warps.
 
-use super::{INTERPRETED, is_thorough, kernel, policies, run};
+use warpline_cpu::ptx::Policy;
+
+use super::{INTERPRETED, in_parallel, is_thorough, kernel, policies, run};
 use crate::common::Random;
 use crate::module_text;
 
@@ -151,12 +153,12 @@ impl Author {
     fn index(&mut self, is_own: bool) -> String {
         let (factor, shift) = (self.pick(&[1, 1, 1, 2, 3, 7]), self.pick(&[0, 1, 16]));
         let (a, b, stride) =
-            (self.value(), self.value(), self.pick(&["%r2", "1", "-1", "17", "256"]));
-        match self.random.below(if is_own { 3 } else { 8 }) {
+            (self.value(), self.value(), self.pick(&["%r2", "%r2", "%r2", "-1", "17", "256"]));
+        match self.random.below(if is_own { 3 } else { 10 }) {
             0 | 1 => format!("mad.lo.u32 %r9, %r0, {factor}, {shift};"),
             2 => "xor.b32 %r9, %r0, 5;".into(),
-            3 => format!("mad.lo.s32 %r24, %r21, {stride}, %r20; sub.s32 %r9, %r24, {shift};"),
-            4 => format!("mad.lo.s32 %r24, %r20, {stride}, %r21; add.s32 %r9, %r24, {a};"),
+            3 | 7 => format!("mad.lo.s32 %r24, %r21, {stride}, %r20; sub.s32 %r9, %r24, {shift};"),
+            4 | 8 => format!("mad.lo.s32 %r24, %r20, {stride}, %r21; add.s32 %r9, %r24, {a};"),
             5 => format!("shr.u32 %r9, %r0, {factor};"),
             6 => format!("add.s32 %r9, {a}, {b};"),
             _ => format!("and.b32 %r9, {a}, 1023;"),
@@ -347,29 +349,30 @@ fn text(seed: u64) -> String {
     module_text(FUNCTIONS, &format!("{declared} {{ {} }}", author.text.replace("OWN", OWN)))
 }
 
+/// Gives how many blocks ran natively, as a whole and in part.
+fn compare(seed: u64, policy: Policy, x: &[u64]) -> [u64; 2] {
+    let (text, size) = (text(seed), SIZES[seed as usize % SIZES.len()]);
+    let [native, interpreted] = [policy, INTERPRETED].map(|it| kernel(&text, it));
+    // Of several faults, either may be found first.
+    let [found, expected] = [&native, &interpreted].map(|it| {
+        let outcome = run(it, BLOCKS, size, x, BLOCKS as usize * (REGIONS + 2) * REGION_BYTES / 8);
+        outcome.map_err(|error| assert!(error.kernel_fault().is_some(), "seed {seed}: {error}"))
+    });
+    let about = format!("seed {seed}, {policy:?}, in blocks of {size:?}:\n{text}");
+    assert_eq!(found.is_ok(), expected.is_ok(), "{about}");
+    let wrong = found.iter().flatten().zip(expected.iter().flatten()).position(|(a, b)| a != b);
+    assert_eq!(wrong, None, "{about}");
+    native.native_blocks()
+}
+
 #[test]
 fn random_kernels_give_the_interpreters_results() {
     let (policies, mut random) = (policies(), Random(18));
     let mut x: Vec<u64> = (0..INPUT_BYTES / 8).map(|_| random.next() >> random.below(64)).collect();
     x[0] = 24;
-    let len = BLOCKS as usize * (REGIONS + 2) * REGION_BYTES / 8;
-    let (mut totals, seeds) = ([0; 2], if is_thorough() { 1000 } else { 39 });
-    let first: u64 = std::env::var("SEED").map_or(0, |it| it.parse().unwrap()); // DEV
-    for (seed, &policy) in (first..first + seeds).zip(policies.iter().cycle()) {
-        let (text, size) = (text(seed), SIZES[seed as usize % SIZES.len()]);
-        let [native, interpreted] = [policy, INTERPRETED].map(|it| kernel(&text, it));
-        // Of several faults, either may be found first.
-        let [found, expected] = [&native, &interpreted].map(|it| {
-            run(it, BLOCKS, size, &x, len)
-                .map_err(|error| assert!(error.kernel_fault().is_some(), "{error}"))
-        });
-        let about = format!("seed {seed}, {policy:?}, in blocks of {size:?}:\n{text}");
-        assert_eq!(found.is_ok(), expected.is_ok(), "{about}");
-        let wrong = found.iter().flatten().zip(expected.iter().flatten()).position(|(a, b)| a != b);
-        assert_eq!(wrong, None, "{about}");
-        totals.iter_mut().zip(native.native_blocks()).for_each(|(total, count)| *total += count);
-    }
-    let [whole, in_part] = totals;
-    println!("{whole} blocks ran natively, and {in_part} in part");
-    assert!(policies.is_empty() || (whole > seeds && in_part > seeds / 8));
+    let seeds = if is_thorough() { 1000 } else { 39 };
+    let cases: Vec<_> = (0..seeds).zip(policies.iter().cycle()).collect();
+    let counts = in_parallel(&cases, |&(seed, &policy)| compare(seed, policy, &x));
+    let [whole, in_part] = [0, 1].map(|index| counts.iter().map(|it| it[index]).sum::<u64>());
+    assert!(policies.is_empty() || (whole > seeds && in_part > seeds / 8), "{whole}, {in_part}");
 }
