@@ -64,18 +64,6 @@ impl KernelCache {
         self.0.check().and_then(|()| self.0.clear()).map_err(|why| self.failed(why))
     }
 
-    /// What was stored for a text that says all that went into it.
-    #[doc(hidden)]
-    pub fn find(&self, key: &str) -> Option<Vec<u8>> {
-        self.0.read(&blake3::hash(key.as_bytes()))
-    }
-
-    /// What cannot be stored only costs time.
-    #[doc(hidden)]
-    pub fn store(&self, key: &str, bytes: &[u8]) {
-        let _ = self.0.write(&blake3::hash(key.as_bytes()), bytes);
-    }
-
     fn failed(&self, why: io::Error) -> Error {
         error!(Io, "cannot use the kernel cache {}: {why}", self.path().display())
     }

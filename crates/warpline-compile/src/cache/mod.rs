@@ -31,6 +31,18 @@ pub fn compile<P>(compiler: &Compiler<'_, P>, source: &Source) -> Result<(Binary
     compile_in(KernelCache::current().map(|cache| cache.0), compiler, source)
 }
 
+/// What was stored for a text that says all that went into it.
+pub fn find(key: &str) -> Option<Vec<u8>> {
+    KernelCache::current()?.0.read(&blake3::hash(key.as_bytes()))
+}
+
+/// Stores what [`find`] will give.
+pub fn store(key: &str, bytes: &[u8]) {
+    if let Some(cache) = KernelCache::current() {
+        let _ = cache.0.write(&blake3::hash(key.as_bytes()), bytes);
+    }
+}
+
 /// What the cache needs of a back end.
 pub struct Compiler<'a, P> {
     /// All besides the source and this crate's code that decides what `compile` returns.

@@ -4,12 +4,13 @@ use warpline_compile::nvidia::interpreted::LATEST;
 use warpline_compile::{Language, Source};
 use warpline_types::Checker;
 
+use super::native::{Setting, translate};
 use super::{Program, compile, launch};
 use crate::check::Reporter;
 use crate::launch::{Argument, Shape, View};
 
-/// Reads any bytes as PTX and as a fatbin, links them, and runs the first kernels for a while. Each parameter of
-/// eight bytes gets an array, and nothing beside that array may change.
+/// Reads any bytes as PTX and as a fatbin, links them, and runs the first kernels for a while. Their
+/// native code is written, but not compiled. Each parameter of eight bytes gets an array, and nothing beside that array may change.
 pub fn run(bytes: &[u8]) {
     const WORDS: usize = 1024;
     let sources = [Language::Ptx, Language::Fatbin].map(|language| Source::new(language, bytes));
@@ -31,6 +32,7 @@ pub fn run(bytes: &[u8]) {
             };
             let arguments: Vec<_> = function.kernel.parameters.iter().map(argument).collect();
             let threads = if bytes.len().is_multiple_of(2) { [128, 1, 1] } else { [5, 3, 3] };
+            translate(&function.codes, &Setting::new(&function, threads, 16 << (bytes.len() % 3)));
             let shape = Shape {
                 blocks: [1; 3],
                 threads,

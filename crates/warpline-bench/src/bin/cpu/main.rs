@@ -74,16 +74,24 @@ fn speed(cpu: &Device, engine: CpuEngine) -> Result<()> {
     };
     println!("speed: warpline, {pocl}, and the ratio of their times");
     let [without, with] =
-        if engine == CpuEngine::Ptx { [1.0 / 0.35, 1.0 / 1.2] } else { [1.0, 3.0] };
+        if engine == CpuEngine::Ptx { [1.0 / 1.2, 1.0 / 3.0] } else { [1.0, 3.0] };
     let ratio = compare([cpu, &pocl], &WITHOUT_BARRIERS, false)?;
     println!("  without barriers: {ratio:.2} (target: at most {without:.2})");
     let ratio = compare([cpu, &pocl], &WITH_BARRIERS, false)?;
     println!("  with barriers: {ratio:.2} (target: at most {with:.2})");
+    if engine == CpuEngine::Ptx {
+        println!(
+            "speed: this engine, the C++ engine, and the ratio of their times (target: none above 1.25)"
+        );
+        let all = [&WITHOUT_BARRIERS[..], &WITH_BARRIERS].concat();
+        compare([cpu, &cpu.with_engine(CpuEngine::Cxx)?], &all, false)?;
+    }
     Ok(())
 }
 
 fn time_nbody(cpu: &Device) -> Result<f64> {
     let mut run = Run::new(cpu, NBODY.0, 2 * NBODY.1)?;
+    run.warm_up()?;
     Ok(interleave(5, [&mut || run.time()])?[0].median())
 }
 

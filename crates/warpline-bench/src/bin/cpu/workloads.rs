@@ -1,6 +1,6 @@
 //! The kernels of `kernels.cu` with their sizes, timed on two devices in turn.
 
-use warpline::{Device, DeviceBuffer, Grid, Kernel, Source, Stream};
+use warpline::{CpuEngine, Device, DeviceBuffer, Grid, Kernel, Source, Stream};
 use warpline_bench::{Result, interleave, seconds};
 
 /// A kernel, its `n` at full size, and its `n` for a simulator.
@@ -41,6 +41,16 @@ impl Run {
         Ok(self.stream.synchronize()?)
     }
 
+    /// Launches it for long enough that the PTX engine has made native code, as it would in a long program.
+    pub fn warm_up(&mut self) -> Result<()> {
+        let mut left =
+            if self.kernel.module().engine() == Some(CpuEngine::Ptx) { 1.5 } else { 0.0 };
+        while left > 0.0 {
+            left -= self.time()?;
+        }
+        Ok(self.stream.fill(&mut self.y, 0.0)?)
+    }
+
     /// The seconds from one launch to its end.
     pub fn time(&mut self) -> Result<f64> {
         self.wait()?;
@@ -56,6 +66,7 @@ impl Run {
 /// The median seconds of each device, which take turns. Their results must agree.
 pub fn race(devices: [&Device; 2], name: &str, n: usize, rounds: usize) -> Result<[f64; 2]> {
     let (mut ours, mut theirs) = (Run::new(devices[0], name, n)?, Run::new(devices[1], name, n)?);
+    [&mut ours, &mut theirs].into_iter().try_for_each(Run::warm_up)?;
     let samples = interleave(rounds, [&mut || ours.time(), &mut || theirs.time()])?;
     let (ours, theirs) = (ours.stream.download(&ours.y)?, theirs.stream.download(&theirs.y)?);
     let differ = |(a, b): &(&f32, &f32)| (*a - *b).abs() > 1e-3 * b.abs().max(1.0) || a.is_nan();

@@ -1,8 +1,10 @@
 //! Makes native code for a kernel with the host's compiler, or finds it in the kernel cache.
 
-use warpline_compile::cache::KernelCache;
+use std::sync::Arc;
+
+use warpline_compile::cache;
 use warpline_compile::scratch::Scratch;
-use warpline_types::{Result, error};
+use warpline_types::{Error, Result, error};
 
 use super::analysis::Analysis;
 use super::fixed::Setting;
@@ -13,9 +15,11 @@ use crate::Toolchain;
 use crate::cxx::io_error;
 use crate::ptx::code::Code;
 
+const OBJECT: &str = "block.so";
+
 /// Code that is loaded.
 pub struct Native {
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
     /// Runs one block, and gives its status.
     pub entry: unsafe extern "C" fn(*mut u64) -> u32,
     _library: libloading::Library,
@@ -24,7 +28,7 @@ pub struct Native {
 /// Code that is written, but not compiled.
 pub struct Draft {
     text: String,
-    layout: Layout,
+    layout: Arc<Layout>,
     toolchain: &'static Toolchain,
     flags: Vec<&'static str>,
 }
@@ -49,23 +53,37 @@ pub fn vector_bytes() -> Option<usize> {
 
 fn flags(toolchain: &Toolchain, vector_bytes: usize) -> Vec<&'static str> {
     let groups = [
-        "-std=gnu++17 -w -pipe -fPIC -shared -nostdlib -Wl,-z,noexecstack -fvisibility=hidden",
+        "-std=gnu++17 -pipe -fPIC -shared -nostdlib -Wl,-z,noexecstack,-z,now -fvisibility=hidden",
         "-fno-exceptions -fno-asynchronous-unwind-tables -fno-stack-protector",
         "-fwrapv -fno-strict-aliasing -fno-math-errno -ffp-contract=off",
         // The call of the interpreter is made behind the compiler's back.
         match vector_bytes {
-            _ if cfg!(target_arch = "aarch64") => "",
+            _ if cfg!(target_arch = "aarch64") => "-mno-outline-atomics",
             64 => "-march=x86-64-v4 -mprefer-vector-width=512 -mno-red-zone",
             _ => "-march=x86-64-v3 -mno-red-zone",
         },
         // With these, g++'s code is as fast as with `-O2`, and takes it about half the time.
         toolchain.either(
             "-O1 -fcaller-saves -fexpensive-optimizations -fipa-ra -fpeephole2 -fthread-jumps \
-             -freorder-blocks-algorithm=stc -ftree-vrp",
-            "-O2",
+             -freorder-blocks-algorithm=stc -ftree-vrp -Wno-psabi",
+            "-O2 -Wno-everything",
+        ),
+        // Workers have stacks of 2 MiB.
+        toolchain.either(
+            "-Werror=frame-larger-than=524288",
+            "-Wframe-larger-than=524288 -Werror=frame-larger-than",
         ),
     ];
     groups.into_iter().flat_map(str::split_whitespace).collect()
+}
+
+/// Gives `None` for a kernel that cannot have native code.
+pub fn translate(codes: &[Result<Code>], setting: &Setting) -> Option<(String, Layout)> {
+    write::write(&Analysis::new(Flow::new(codes)?, setting)?)
+}
+
+fn too_large() -> Error {
+    error!(Unsupported, "the kernel is too large or irregular for native code")
 }
 
 impl Draft {
@@ -73,12 +91,13 @@ impl Draft {
     /// If there is no compiler, or the kernel cannot have native code.
     pub fn new(codes: &[Result<Code>], setting: &Setting) -> Result<Self> {
         let toolchain = Toolchain::find()?;
-        let analysis = Flow::new(codes).and_then(|flow| Analysis::new(flow, setting));
-        let analysis = analysis.ok_or_else(|| {
-            error!(Unsupported, "the kernel is too large or irregular for native code")
-        })?;
-        let (text, layout) = write::write(&analysis);
-        Ok(Self { text, layout, toolchain, flags: flags(toolchain, setting.vector_bytes) })
+        let (text, layout) = translate(codes, setting).ok_or_else(too_large)?;
+        Ok(Self {
+            text,
+            layout: Arc::new(layout),
+            toolchain,
+            flags: flags(toolchain, setting.vector_bytes),
+        })
     }
 
     /// The length of its text, which tells about how long it takes to compile.
@@ -90,44 +109,42 @@ impl Draft {
         format!("native {} {:?} {}", self.toolchain.version(), self.flags, self.text)
     }
 
-    /// The shared object that was stored for it.
-    pub fn find(&self) -> Option<Vec<u8>> {
-        KernelCache::current()?.find(&self.key())
+    /// The code that was stored for it.
+    pub fn find(&self) -> Option<Native> {
+        self.load(&scratch_with(OBJECT, &cache::find(&self.key())?).ok()?).ok()
     }
 
-    /// Makes its shared object, and stores that.
+    /// Makes its code, and stores that.
     ///
     /// # Errors
-    /// The compiler's.
-    pub fn compile(&self) -> Result<Vec<u8>> {
+    /// The compiler's, and `Io` if the temporary folder cannot hold a file that may be executed.
+    pub fn compile(&self) -> Result<Native> {
         let scratch = scratch_with("block.cpp", self.text.as_bytes())?;
         let outcome = self
             .toolchain
-            .run_with(&scratch, self.flags.iter().chain(&["block.cpp", "-o", "block.so"]))?;
-        outcome.map_err(|log| error!(Compile, "native code did not compile:\n{log}"))?;
-        let path = scratch.path().join("block.so");
-        let image = std::fs::read(&path).map_err(|why| io_error(&path, why))?;
-        KernelCache::current().inspect(|cache| cache.store(&self.key(), &image));
-        Ok(image)
+            .run_with(&scratch, self.flags.iter().chain(&["block.cpp", "-o", OBJECT]))?;
+        outcome.map_err(|log| match log.contains("frame-larger-than") {
+            true => too_large(),
+            false => error!(Compile, "native code did not compile:\n{log}"),
+        })?;
+        let (native, path) = (self.load(&scratch)?, scratch.path().join(OBJECT));
+        cache::store(&self.key(), &std::fs::read(&path).map_err(|why| io_error(&path, why))?);
+        Ok(native)
     }
 
-    /// Takes what [`Self::find`] or [`Self::compile`] gave.
-    ///
-    /// # Errors
-    /// `Io` if the temporary folder cannot hold a file that may be executed.
-    pub fn load(self, image: &[u8]) -> Result<Native> {
-        // The process may end at any time, and such a folder is removed even then.
-        let scratch = scratch_with("block.so", image)?;
-        let unloadable = |why| error!(Io, "native code could not be loaded: {why}");
+    fn load(&self, scratch: &Scratch) -> Result<Native> {
+        let unloadable =
+            |why| error!(Io, "native code could not be loaded: {why}. TMPDIR must allow execution");
         // SAFETY: it was compiled from this text, which runs nothing when it is loaded or unloaded.
-        let library = unsafe { libloading::Library::new(scratch.path().join("block.so")) }
-            .map_err(unloadable)?;
+        let library =
+            unsafe { libloading::Library::new(scratch.path().join(OBJECT)) }.map_err(unloadable)?;
         // SAFETY: the text defines the function with this type.
         let entry = *unsafe { library.get(SYMBOL) }.map_err(unloadable)?;
-        Ok(Native { layout: self.layout, entry, _library: library })
+        Ok(Native { layout: Arc::clone(&self.layout), entry, _library: library })
     }
 }
 
+/// The process may end at any time, and such a folder is removed even then.
 fn scratch_with(name: &str, bytes: &[u8]) -> Result<Scratch> {
     let scratch = Scratch::new().map_err(|why| io_error(&std::env::temp_dir(), why))?;
     let path = scratch.path().join(name);

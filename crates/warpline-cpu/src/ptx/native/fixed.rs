@@ -7,6 +7,7 @@ use warpline_ptx::{Origin, Special, WARP};
 use super::flow::{Flow, Name};
 use super::forms::{Affine, Form, Known};
 use super::layout::{BLOCK_INDEX, PROCESSOR};
+use crate::ptx::Function;
 
 /// All besides a kernel's instructions that its native code depends on.
 #[derive(Clone)]
@@ -33,6 +34,16 @@ pub enum Fixed {
 }
 
 impl Setting {
+    pub fn new(function: &Function, threads: [u32; 3], vector_bytes: usize) -> Self {
+        Self {
+            threads,
+            vector_bytes,
+            parameter_bytes: function.parameters().last().map_or(0, |it| it.end as u64),
+            dynamic_shared_offset: function.kernel.dynamic_shared_offset(),
+            storage: function.program.storage(),
+        }
+    }
+
     pub fn block_threads(&self) -> usize {
         self.threads.iter().product::<u32>() as usize
     }

@@ -153,10 +153,12 @@ impl<'c> Flow<'c> {
             targets(&step.action).iter().for_each(|&target| is_start[target] = true);
         }
         let (mut names, mut originals) = (FxHashMap::default(), code.originals.iter());
-        // These blocks' targets are steps at first, and `None` stands for the caller.
+        // So many of each branching block's targets are steps at first.
         let (mut starts, mut branching, mut returning) =
             (FxHashMap::default(), Vec::new(), Vec::new());
-        let mut open = None;
+        // The first block has no steps, only the variables that start as 0.
+        let mut open = Some(self.open(number, 0));
+        is_start[0] = true;
         for (index, Instruction { action, inputs, outputs, .. }) in code.steps.iter().enumerate() {
             let mut name = |&place: &Register| {
                 *names.entry(originals.next().unwrap_or(&place).to_owned()).or_insert_with(|| {

@@ -24,3 +24,5 @@ mod write;
 pub use build::Native;
 pub use run::State;
 pub use tiers::{Policy, Tier, Tiers, When};
+#[cfg(fuzzing)]
+pub use {build::translate, fixed::Setting};

@@ -32,7 +32,7 @@ impl State {
         machine: &mut Machine<'_, '_>,
         blocks: &mut impl Iterator<Item = u64>,
     ) -> Result<bool, Fault> {
-        let (layout, launch) = (&native.layout, machine.launch());
+        let (layout, launch) = (&*native.layout, machine.launch());
         let count = layout.warp(launch.geometry.warps);
         let all =
             &mut state.get_or_insert_with(|| Self { words: vec![0; count + ALIGNMENT] }).words;
@@ -109,6 +109,8 @@ impl Context<'_, '_, '_> {
             compute(operation, request, &mut words[layout.operands()..], running);
             return Ok(true);
         }
+        // Warps that watch the clock would do so one after another.
+        self.waits += u32::from(matches!(instruction.action, Action::Clock));
         self.lent.go_to(activation, step, words[WARP_NUMBER] as usize, [running, parked])?;
         let mut has_moved = false;
         for (index, (place, &register)) in

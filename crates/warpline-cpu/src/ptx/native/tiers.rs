@@ -110,13 +110,7 @@ impl Tiers {
         let mut all = all.lock();
         let index = all.iter().position(|it| it.setting.threads == threads).unwrap_or(all.len());
         if index == all.len() && index < MAX_SIZES {
-            let setting = Setting {
-                threads,
-                vector_bytes: bits / 8,
-                parameter_bytes: function.parameters().last().map_or(0, |it| it.end as u64),
-                dynamic_shared_offset: function.kernel.dynamic_shared_offset(),
-                storage: function.program.storage(),
-            };
+            let setting = Setting::new(function, threads, bits / 8);
             let (codes, heat, due) =
                 (Arc::clone(&function.codes), AtomicU64::new(0), AtomicU64::new(WARM));
             all.push(Arc::new(Tier {
@@ -134,8 +128,7 @@ impl Tiers {
             tier.due.store(u64::MAX, Relaxed);
             let built = tier.native.get_or_init(|| {
                 let draft = Draft::new(&tier.codes, &tier.setting)?;
-                let image = draft.find().map_or_else(|| draft.compile(), Ok)?;
-                draft.load(&image)
+                draft.find().map_or_else(|| draft.compile(), Ok)
             });
             if let Err(error) = built
                 && error.kind() != warpline_types::ErrorKind::Unsupported
@@ -181,14 +174,14 @@ impl Tier {
                 self.due.store(due, Relaxed);
                 self.warm(Duration::ZERO);
             }
-            Ok((Some(image), draft)) => drop(self.native.set(draft.load(&image))),
+            Ok((Some(native), _)) => drop(self.native.set(Ok(native))),
             Err(error) => drop(self.native.set(Err(error))),
         }
     }
 
     fn compile(self: &Arc<Self>) {
         let Some(draft) = self.draft.lock().take() else { return };
-        drop(self.native.set(draft.compile().and_then(|image| draft.load(&image))));
+        drop(self.native.set(draft.compile()));
     }
 }
 

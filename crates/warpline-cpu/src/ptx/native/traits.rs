@@ -6,6 +6,14 @@ use warpline_ptx::{Action, Algebra, Operation, Origin, Space};
 use super::flow::{Flow, Name, Step};
 use super::lives::Lives;
 
+#[derive(Clone, Copy)]
+pub enum Wait {
+    /// It reads what others may write. The interpreter sees those values, and tells when they repeat.
+    Polls,
+    /// Only a race could make it wait, but it may read one place over and over. So its rounds are counted.
+    Rereads,
+}
+
 pub struct Traits {
     /// Whether a variable may hold any NaN in place of the one that a GPU gives. It is put right where
     /// its bits are looked at, and not after each operation.
@@ -18,8 +26,9 @@ pub struct Traits {
     pub is_alone: bool,
     /// Whether its value may decide a branch.
     decides: Vec<bool>,
-    /// For each block, whether it starts a loop that may wait for other threads, and whether it is in one.
-    pub starts_wait: Vec<bool>,
+    /// For each block that starts a loop, how that may wait for other threads.
+    pub waits: Vec<Option<Wait>>,
+    /// For each block, whether it is in a loop that polls, and whether it is in any.
     is_in_wait: Vec<bool>,
     pub is_in_loop: Vec<bool>,
 }
@@ -109,31 +118,41 @@ impl Traits {
             ),
             has_local_pointers: locals().next().is_some(),
             decides: deciding(flow),
-            starts_wait: vec![false; flow.blocks.len()],
+            waits: vec![None; flow.blocks.len()],
             is_in_wait: vec![false; flow.blocks.len()],
             is_in_loop: vec![false; flow.blocks.len()],
         };
         for range in flow.loops() {
-            traits.is_in_loop[range.clone()].fill(true);
-            let polls = flow.blocks[range.clone()]
-                .iter()
-                .flat_map(|it| &it.steps)
-                .any(|it| traits.may_poll(it));
-            // A loop that changes no variable can only be ended by memory.
+            let steps = || flow.blocks[range.clone()].iter().flat_map(|it| &it.steps);
             let changes = |&name: &Name| lives.writers[name].iter().any(|it| range.contains(it));
-            if polls || !lives.needed[range.start].iter().any(changes) {
-                traits.starts_wait[range.start] = true;
+            let rereads = |step: &Step<'_>| {
+                matches!(step.action, Action::Load(it) if !matches!(it.space, Space::Parameter | Space::Constant))
+                    && traits.decides(step)
+                    && !changes(&step.inputs[0])
+            };
+            let wait = if steps().any(|it| traits.may_poll(it)) {
+                Some(Wait::Polls)
+            } else {
+                (steps().any(rereads) || !lives.needed[range.start].iter().any(changes))
+                    .then_some(Wait::Rereads)
+            };
+            traits.waits[range.start] = wait;
+            traits.is_in_loop[range.clone()].fill(true);
+            if let Some(Wait::Polls) = wait {
                 traits.is_in_wait[range].fill(true);
             }
         }
         traits
     }
 
+    fn decides(&self, step: &Step<'_>) -> bool {
+        step.outputs.iter().any(|&it| self.decides[it])
+    }
+
     fn may_poll(&self, step: &Step<'_>) -> bool {
-        let decides = step.outputs.iter().any(|&it| self.decides[it]);
         match step.action {
-            Action::Load(access) => access.is_strong && decides,
-            Action::Atomic(_) | Action::MemoryBarrier(..) | Action::Clock => decides,
+            Action::Load(access) => access.is_strong && self.decides(step),
+            Action::Atomic(_) | Action::MemoryBarrier(..) | Action::Clock => self.decides(step),
             action => matches!(action, Action::Sleep),
         }
     }

@@ -113,12 +113,74 @@ fn may_choose_nan(form: &str, inputs: &[u64], found: u64) -> bool {
 
 #[test]
 fn every_form_gives_the_interpreters_bits_in_vectors() {
-    policies().into_iter().for_each(|policy| compare_forms(policy, false));
+    // Narrower vectors take the same code as those of 256 bits, and longer to compile.
+    let count = if is_thorough() { 3 } else { 2 };
+    policies().into_iter().take(count).for_each(|policy| compare_forms(policy, false));
 }
 
 #[test]
 fn every_form_gives_the_interpreters_bits_in_scalars() {
     policies().into_iter().take(1).for_each(|policy| compare_forms(policy, true));
+}
+
+/// Runs a body in blocks of 64 threads. It gives the first word that it leaves, and the counts of blocks.
+fn outcome(policy: Policy, body: &str) -> (Result<u64>, [u64; 2]) {
+    let function = kernel(&module_text(".shared .u32 s[64];", body), policy);
+    (run(&function, 1, [64, 1, 1], &[7; 20], 20).map(|it| it[0]), function.native_blocks())
+}
+
+#[test]
+fn the_interpreter_takes_over_where_a_warp_waits_for_a_later_one() {
+    for (load, more) in [("ld.volatile", ""), ("ld", "membar.gl; add.u32 %r4, %r4, 1;"), ("ld", "")]
+    {
+        let body = format!(
+            "setp.eq.u32 %p1, %r0, 63; @%p1 st.volatile.u32 [%y + 8], 5;
+             L: {load}.u32 %r3, [%y + 8]; {more} setp.eq.u32 %p2, %r3, 0; @%p2 bra L; red.add.u32 [%y], %r3;"
+        );
+        for policy in policies().into_iter().take(1) {
+            let (sum, blocks) = outcome(policy, &body);
+            assert_eq!((sum.unwrap(), blocks), (5 * 64, [0, 1]), "{body}");
+        }
+    }
+}
+
+#[test]
+fn an_access_that_strays_after_many_that_did_not_has_the_interpreters_message() {
+    // In each round, the threads go a little further. At last only thread 63 is outside.
+    let accesses = [
+        ("mad.wide.u32 %l1, %r3, 1, %x;", "ld.global.u8 %r5, [%l1];"),
+        ("mad.wide.s32 %l1, %r3, 2, %y;", "st.u16 [%l1], %r3;"),
+        ("min.u32 %r7, %r3, 999; mad.wide.u32 %l1, %r7, 1, %x;", "ld.global.u8 %r5, [%l1];"),
+        ("shr.u32 %r6, %r3, 1; mad.wide.u32 %l1, %r6, 4, %y;", "red.global.add.u32 [%l1 + 32], 1;"),
+        ("mov.u32 %r6, s; mad.lo.u32 %r7, %r3, 2, %r6;", "ld.shared.u16 %r5, [%r7];"),
+        (
+            "mad.wide.u32 %l1, %r4, 6, %x;",
+            "setp.eq.u32 %p2, %r0, 63; @%p2 ld.global.u32 %r5, [%l1];",
+        ),
+    ];
+    for (address, access) in accesses {
+        let body = format!(
+            "mov.u32 %r4, 0; L: add.u32 %r3, %tid.x, %r4; {address} {access} bar.sync 0; add.u32 %r4, %r4, 1; bra L;"
+        );
+        let expected = outcome(INTERPRETED, &body).0.unwrap_err().to_string();
+        for policy in policies().into_iter().take(1) {
+            // A misaligned address differs between runs.
+            let found = outcome(policy, &body).0.unwrap_err().to_string();
+            assert_eq!(found.split(" 0x").next(), expected.split(" 0x").next());
+            assert!(found.contains("thread (63, 0, 0)"), "{found}");
+        }
+    }
+}
+
+#[test]
+fn a_register_that_was_never_written_is_0_after_a_barrier_in_each_block() {
+    let text = module_text("", "").replacen("ld.param", "bar.sync 0; ld.param", 1).replace(
+        "\n}",
+        "add.u32 %r3, %r3, 1; bar.sync 0; mad.lo.u64 %y, %i, 8, %y; st.global.u32 [%y], %r3; }",
+    );
+    for policy in policies().into_iter().take(1) {
+        assert_eq!(run(&kernel(&text, policy), 50, [64, 1, 1], &[0], 3200).unwrap(), [1; 3200]);
+    }
 }
 
 #[test]

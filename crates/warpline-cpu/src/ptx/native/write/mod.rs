@@ -31,6 +31,11 @@ use crate::ptx::machine::FIRST_LOCAL_BYTE;
 /// The name of the function.
 pub const SYMBOL: &str = "warpline_block";
 
+/// A longer text would take minutes to compile.
+const MAX_TEXT_BYTES: usize = 16 << 20;
+/// The interpreter takes over a block whose loops may have waited for so many rounds.
+const MAX_ROUNDS: u32 = 1 << 26;
+
 macro_rules! emit {
     ($writer:expr, $($text:tt)*) => {{
         let line = format!($($text)*);
@@ -61,8 +66,8 @@ struct Writer<'w> {
     members: FxHashMap<usize, groups::Member>,
 }
 
-/// Gives the text, and what the interpreter has to know of it.
-pub fn write(analysis: &Analysis<'_>) -> (String, Layout) {
+/// Gives the text, and what the interpreter has to know of it, unless it is too long.
+pub fn write(analysis: &Analysis<'_>) -> Option<(String, Layout)> {
     let (flow, setting) = (&analysis.flow, analysis.setting);
     let layout = Layout {
         activations: flow.activations.clone(),
@@ -92,6 +97,7 @@ pub fn write(analysis: &Analysis<'_>) -> (String, Layout) {
         if let Some(parked) = parked {
             (writer.block, writer.parked) = (block, parked);
             writer.write_block();
+            (writer.text.len() + writer.resumptions.len() < MAX_TEXT_BYTES).then_some(())?;
         }
     }
 
@@ -115,6 +121,7 @@ constexpr int LANES = {lanes}, LOCAL_ROW = {local_row}, FIRST_LOCAL_BYTE = {FIRS
 {NUMBERS}{prelude}{tables}
 extern \"C\" __attribute__((visibility(\"default\"))) u32 {SYMBOL}(u64* x) {{
 u64 *const windows = x + {windows}, *const io = x + {operands}, *const tiles = x + {tiles};
+u32 rounds = {MAX_ROUNDS};
 for (u32 has_passed = 0, is_waiting = 0, tally = 0;; has_passed = 1, is_waiting = 0, x[TALLY] = tally, tally = 0) {{
 u64* w = x + {first_warp};
 for (u32 warp = 0; warp < {warps}; warp++, w += {warp_words}) {{
@@ -129,7 +136,7 @@ if (!is_waiting) return DONE;
 }}
 "
     );
-    (text, layout)
+    Some((text, layout))
 }
 
 impl<'w> Writer<'w> {
@@ -194,8 +201,8 @@ impl<'w> Writer<'w> {
             );
         }
         emit!(self, "B{number}: {{");
-        if analysis.traits.starts_wait[number] {
-            self.ask_of_round();
+        if let Some(wait) = analysis.traits.waits[number] {
+            self.start_round(wait);
         }
         for &name in &block.zeros {
             let is_wide = analysis.is_wide(name);

@@ -7,6 +7,7 @@ use super::{Writer, emit};
 use crate::ptx::native::flow::Step;
 use crate::ptx::native::forms::Form;
 use crate::ptx::native::layout::{Delegated, Place, Position, Request};
+use crate::ptx::native::traits::Wait;
 
 impl Writer<'_> {
     /// Gives its results, which stay among the operands until the next request.
@@ -63,9 +64,12 @@ impl Writer<'_> {
         results
     }
 
-    pub(super) fn ask_of_round(&mut self) {
-        let call = self.call(Request::Round);
-        emit!(self, "if (RARELY({call}))");
+    pub(super) fn start_round(&mut self, wait: Wait) {
+        let test = match wait {
+            Wait::Polls => self.call(Request::Round),
+            Wait::Rereads => "!--rounds".into(),
+        };
+        emit!(self, "if (RARELY({test}))");
         self.hand_over();
     }
 
