@@ -75,7 +75,7 @@ fn formula(name: &str, ty: Type) -> Option<(Number, &'static str)> {
             let sum = "canonical(is_global ? flush(flush(a) + flush(b)) : a + b)";
             return Some((Number::F32, sum));
         }
-        (Some(Format::F64), ..) => return Some((Number::F64, "a != a ? a + a : a + b")),
+        (Some(Format::F64), ..) => return Some((Number::F64, "sum_in_order(a, b)")),
         _ => return None,
     };
     let formula = match name {

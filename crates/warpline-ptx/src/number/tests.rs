@@ -3,7 +3,7 @@
 use rustc_apfloat::ieee::{BFloat, Double, Float8E4M3FN, Float8E5M2, Half, Single};
 use rustc_apfloat::{Float, FloatConvert, Round};
 
-use super::{Format, Real, Rounding, quick};
+use super::{Format, Real, Rounding, elementary, quick};
 
 const ROUNDINGS: [(Rounding, Round); 5] = [
     (Rounding::Even, Round::NearestTiesToEven),

@@ -134,6 +134,12 @@ template <class V> INLINE V unless_nan(V a, V b, V found) {
 template <class V> INLINE V least(V a, V b) { return unless_nan(a, b, a == b ? as<Lane<V>>(bits(a) | bits(b)) : a < b ? a : b); }
 template <class V> INLINE V greatest(V a, V b) { return unless_nan(a, b, a == b ? as<Lane<V>>(bits(a) & bits(b)) : a > b ? a : b); }
 
+// It passes on the first NaN, and makes the same new one on every host.
+INLINE f64 sum_in_order(f64 a, f64 b) {
+    f64 sum = a + b;
+    return sum == sum ? sum : as<f64>((a != a ? bits(a) : b != b ? bits(b) : 0xfffull << 52) | 1ull << 51);
+}
+
 // The whole numbers, by PTX's names for the roundings.
 template <class V> INLINE V rni(V a) {
     constexpr Lane<V> WHOLE = BITS<V> == 32 ? 0x1p23 : 0x1p52;

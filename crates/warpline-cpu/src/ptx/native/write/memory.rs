@@ -54,8 +54,11 @@ impl Writer<'_> {
             address_in(access.space, self.analysis.is_wide(step.inputs[0]), base, access.offset);
         let bytes = (access.element_bytes * elements(step)) as u64;
         let is_inside = offset.checked_add(bytes)? <= self.analysis.setting.parameter_bytes;
-        (access.space == Space::Parameter && !is_store(step) && is_inside && offset % bytes == 0)
-            .then_some(offset)
+        (access.space == Space::Parameter
+            && !is_store(step)
+            && is_inside
+            && offset.is_multiple_of(bytes))
+        .then_some(offset)
     }
 
     pub(super) fn access(
