@@ -4,8 +4,8 @@
 //! and gives them turns, up to as many as a GPU holds at once. Without clusters, each block is one.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use warpline_ptx::addresses::RESERVED_SHARED_BYTES;
@@ -17,7 +17,7 @@ use super::Function;
 use super::code::Code;
 use super::machine::{Block, Machine, Turn, Watch, Watched};
 use super::memory::{Memory, Shared, Window};
-use super::native::{Native, State, Tiers};
+use super::native::{Native, State, Tier, Tiers};
 use super::plan::Launch;
 use super::registers::Geometry;
 use crate::check::{Findings, Pages, Promises, Reporter, unwritten};
@@ -100,9 +100,9 @@ unsafe fn run(
     };
     // Blocks that are sure to wait for each other would gain nothing.
     let is_plain = function.reporter.is_none() && !shape.cooperative && shape.cluster_blocks() == 1;
+    let tier = if is_plain { Tiers::of(function, shape.threads)? } else { None };
     let mut launch = Launch {
         function,
-        tier: if is_plain { Tiers::of(function, shape.threads)? } else { None },
         shape,
         arguments,
         surroundings,
@@ -127,7 +127,7 @@ unsafe fn run(
         unsafe { launch.check(reporter) }
     } else {
         unwritten::note_unchecked(arguments);
-        workers::share(launch.workers(), &|| drop(Worker::new(&launch, None).run()));
+        workers::share(launch.workers(), &|| drop(Worker::new(&launch, tier.as_ref(), None).run()));
         let fault = launch.failure.take().map(|fault| fault.report(kernel, shape, &place));
         fault.map_or(Ok(()), |fault| Err(Error::of_faults(vec![fault])))
     };
@@ -190,7 +190,7 @@ impl Launch<'_> {
             let (pages, findings) = (Pages::new(), Mutex::new(Findings::default()));
             workers::share(if promises.is_hasty { self.workers() } else { 1 }, &|| {
                 let watch =
-                    Worker::new(self, Some(Watch::new(self, &pages, promises, limit))).run();
+                    Worker::new(self, None, Some(Watch::new(self, &pages, promises, limit))).run();
                 watch
                     .filter(|_| !promises.is_hasty)
                     .into_iter()
@@ -256,12 +256,14 @@ struct Worker<'l> {
     running: Vec<Cluster>,
     ended: Vec<Cluster>,
     watch: Option<Watch<'l>>,
-    /// Since when it has interpreted, without telling the kernel's tier.
+    /// There if the launch's blocks can run in native code.
+    tier: Option<&'l Arc<Tier>>,
+    /// Since when it has interpreted, without telling that.
     since: Instant,
 }
 
 impl<'l> Worker<'l> {
-    fn new(launch: &'l Launch<'l>, watch: Option<Watch<'l>>) -> Self {
+    fn new(launch: &'l Launch<'l>, tier: Option<&'l Arc<Tier>>, watch: Option<Watch<'l>>) -> Self {
         Self {
             launch,
             memory: Memory::new(launch),
@@ -269,6 +271,7 @@ impl<'l> Worker<'l> {
             running: Vec::new(),
             ended: Vec::new(),
             watch,
+            tier,
             since: Instant::now(),
         }
     }
@@ -285,7 +288,7 @@ impl<'l> Worker<'l> {
     }
 
     fn warm(&mut self, least: Duration) {
-        if let Some(tier) = self.launch.tier.as_ref().filter(|it| it.is_open())
+        if let Some(tier) = self.tier.filter(|it| it.is_open())
             && self.since.elapsed() >= least
         {
             tier.warm(std::mem::replace(&mut self.since, Instant::now()).elapsed());
@@ -307,7 +310,7 @@ impl<'l> Worker<'l> {
         while launch.failure.get().is_none() {
             self.warm(WARMING);
             if self.running.is_empty() {
-                match launch.tier.as_ref().and_then(|it| it.native()) {
+                match self.tier.and_then(|it| it.native()) {
                     Some(native) => self.run_natively(native)?,
                     None => self.start(1)?,
                 }

@@ -1,14 +1,13 @@
 //! What the workers of a launch share.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, OnceLock};
 
 use warpline_ptx::addresses::RESERVED_SHARED_BYTES;
 
 use super::Function;
 use super::memory::Window;
-use super::native::Tier;
 use super::registers::Geometry;
 use crate::fault::Fault;
 use crate::launch::{Argument, Shape};
@@ -16,8 +15,6 @@ use crate::surroundings::Surroundings;
 
 pub struct Launch<'l> {
     pub function: &'l Function,
-    /// There if its blocks can run in native code.
-    pub tier: Option<Arc<Tier>>,
     pub shape: Shape,
     pub arguments: &'l [Argument],
     pub surroundings: Option<&'l dyn Surroundings>,
