@@ -1,6 +1,6 @@
 //! Not for direct use: how warpline runs one launch on the host. It knows nothing of streams.
 //!
-//! There are two engines, and an [`engine::Choice`] picks one for a source. The one in [`ptx`] interprets
+//! There are two engines, and an [`engine::Choice`] picks one for a source. The one in [`ptx`] runs
 //! PTX. For the other, [`compile`] makes a shared object of CUDA C++ with the system's compiler, a
 //! [`Program`] loads it, and [`launch()`] spreads a kernel's blocks over the cores. In checked mode,
 //! both feed every access to [`check`]. The limits are an H100's, so that the

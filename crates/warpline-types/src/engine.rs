@@ -14,7 +14,7 @@ use crate::{Error, Result, error};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CpuEngine {
-    /// It interprets PTX, which NVRTC makes of CUDA C++.
+    /// It runs PTX, which NVRTC makes of CUDA C++: interpreted at first, and then as native code.
     Ptx,
     /// It builds CUDA C++ with the system's C++ compiler.
     Cxx,

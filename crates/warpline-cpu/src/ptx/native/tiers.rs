@@ -1,7 +1,7 @@
 //! When a kernel gets native code.
 //!
 //! Workers count the time that they interpret it. After a little, a background thread writes the code and
-//! looks for it in the cache. After about a quarter of what compiling would take, another compiles it.
+//! looks for it in the cache. After a fraction of what compiling would take, another compiles it.
 //! Workers change over at their next block, so no launch waits.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
