@@ -9,6 +9,7 @@ use warpline::{Checker, Device, Kernel, Module, Result, Source};
 
 use crate::Float;
 use crate::error::bail;
+use crate::number::AnyFloat;
 
 /// Locks a mutex whose contents are valid at every step.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -91,7 +92,7 @@ impl Target {
 }
 
 /// Refuses `f64` on a device that lacks it.
-pub(crate) fn check_float<T: Float>(device: &Device) -> Result<()> {
+pub(crate) fn check_float<T: AnyFloat>(device: &Device) -> Result<()> {
     if size_of::<T>() == 8 && !device.summary().features.f64 {
         bail!(Unsupported, "{device} has no `f64` arithmetic");
     }
@@ -99,7 +100,7 @@ pub(crate) fn check_float<T: Float>(device: &Device) -> Result<()> {
 }
 
 /// A file of portable kernels over the type `real`, compiled at its first use for each device and
-/// float type. It may include `common.h`.
+/// float type. It may include `common.h` and `activation.h`.
 pub(crate) struct KernelFile {
     name: &'static str,
     text: &'static str,
@@ -126,6 +127,7 @@ impl KernelFile {
                 let source = Source::portable(self.text)
                     .with_name(self.name)
                     .with_header("common.h", include_str!("common.h"))
+                    .with_header("activation.h", include_str!("nn/common/activation.h"))
                     .with_define("real", T::C_NAME)
                     .with_define("REAL_BYTES", size_of::<T>());
                 let header = self.header.into_iter();

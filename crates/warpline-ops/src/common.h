@@ -4,12 +4,13 @@
 #include <math.h>
 #include <stdint.h>
 
-// MATH(exp)(x) is the C function for `real`.
+// MATH(exp)(x) is the C function for `real`, and REAL(0.5) is a constant of that type.
 #if REAL_BYTES == 4
 #define MATH(name) name##f
 #else
 #define MATH(name) name
 #endif
+#define REAL(number) MATH(number)
 
 // The thread's place along x, past 2^32 too.
 #define THREAD_INDEX ((size_t)blockIdx.x * blockDim.x + threadIdx.x)

@@ -45,6 +45,7 @@ pub use files::npy;
 #[cfg(feature = "safetensors")]
 pub use files::safetensors;
 pub use float::Float;
+pub use number::AnyFloat;
 pub use precision::Precision;
 pub use tensor::{
     DType, HasDType, SharedTensor, Tensor, TensorMut, TensorView, TensorViewMut, UntypedTensor,

@@ -14,7 +14,28 @@ pub trait Number: Scalar + Ordered {}
 pub trait Integer: Number + Bits {}
 
 /// `f32`, `f64` or, with the feature `half`, `f16` or `bf16`. This trait is sealed.
-pub trait AnyFloat: Number {}
+pub trait AnyFloat: Number + Stored {}
+
+/// The types of `stored.h`.
+pub(crate) trait Stored {
+    /// `stored`, to which a view is cast for a launch.
+    type AsStored: Element;
+    /// `real`.
+    type AsReal: crate::Float;
+}
+
+macro_rules! stored {
+    ($($type:ty: $stored:ty, $real:ty;)*) => {$(
+        impl Stored for $type {
+            type AsStored = $stored;
+            type AsReal = $real;
+        }
+    )*};
+}
+
+stored! { f32: f32, f32; f64: f64, f64; }
+#[cfg(feature = "half")]
+stored! { half::f16: u16, f32; half::bf16: u16, f32; }
 
 /// A [`Scalar`] or `bool`.
 pub(crate) trait Value: Copy + 'static {

@@ -2,6 +2,7 @@
 
 use warpline::{Device, Grid, Kernel, Source};
 
+use crate::number::{AnyFloat, Type};
 use crate::strategy::Strategy;
 
 /// The threads of a block on a GPU, unless a kernel needs more.
@@ -24,12 +25,26 @@ pub(crate) fn serial_block_size(kernel: &Kernel, elements: usize) -> usize {
     block_size(kernel, if elements < 256 { 64 } else { 1 })
 }
 
-/// Portable source that may include `team.h`.
+/// Portable source that may include `team.h` and `half.h`.
 pub(crate) fn source(device: &Device, name: &str, text: &str) -> Source {
     Source::portable(text)
         .with_name(name)
         .with_header("common.h", include_str!("common.h"))
         .with_header("team.h", include_str!("team.h"))
+        .with_header("half.h", include_str!("half.h"))
+        .with_define("INLINE_PTX", u8::from(Strategy::of(device).inline_ptx))
         .with_define("SERIAL", u8::from(Strategy::of(device).serial))
         .with_define("BLOCK", BLOCK)
+}
+
+/// As [`source`], and it may include `stored.h` for tensors of `T`.
+pub(crate) fn source_for<T: AnyFloat>(device: &Device, name: &str, text: &str) -> Source {
+    let real = if T::TYPE == Type::F64 { "double" } else { "float" };
+    source(device, name, text)
+        .with_header("stored.h", include_str!("stored.h"))
+        .with_define("real", real)
+        .with_define("REAL_BYTES", T::TYPE.widened().size())
+        .with_define("stored", if T::TYPE.is_half() { "uint16_t" } else { real })
+        .with_define("STORED_BYTES", T::TYPE.size())
+        .with_define("STORED_IS_F16", u8::from(T::TYPE == Type::F16))
 }

@@ -54,7 +54,6 @@ impl Template {
                 .with_header("closure.h", header(of, addressing)?)
                 .with_define("WIDE", u8::from(addressing.is_wide))
                 .with_define("INDEXED_PACKS", u8::from(Strategy::of(device).indexed_packs))
-                .with_define("INLINE_PTX", u8::from(Strategy::of(device).inline_ptx))
                 // Macros for all types compare needlessly for some, and PoCL prints its warnings.
                 .with_option("-w");
             let define = |source: Source, &(name, value)| source.with_define(name, value);

@@ -2,7 +2,7 @@
 // all of their values.
 #pragma once
 
-#include "team.h"
+#include "half.h"
 
 #ifdef WARPLINE_OPENCL
 #pragma OPENCL FP_CONTRACT OFF
@@ -97,47 +97,9 @@ FUNCTION f32 round_to_odd(f64 x) {
 // 16-bit floats, which are held as their bits.
 
 #define WIDEN_F16(T, a) widen_f16(a)
-#define WIDEN_BF16(T, a) __uint_as_float((u32)a << 16)
+#define WIDEN_BF16(T, a) widen_bf16(a)
 #define ROUND_TO_ODD(T, a) round_to_odd(a)
 #define NARROW(T, a) narrow_##T(a)
-
-FUNCTION bf16 narrow_bf16(f32 x) {
-    const u32 bits = __float_as_uint(x);
-    return (bf16)((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-}
-
-#if defined(__CUDA_ARCH__) && INLINE_PTX
-
-FUNCTION f32 widen_f16(f16 bits) {
-    f32 x;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
-    return x;
-}
-
-FUNCTION f16 narrow_f16(f32 x) {
-    f16 bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-    return bits;
-}
-
-#else
-
-FUNCTION f32 widen_f16(f16 bits) {
-    const u32 size = bits & 0x7fff, normal = (size << 13) + (size >= 0x7c00 ? 224u << 23 : 112u << 23);
-    const u32 subnormal = __float_as_uint((f32)(i32)size * (1.0f / (1 << 24)));
-    return __uint_as_float((size < 0x400 ? subnormal : normal) | (u32)(bits & 0x8000) << 16);
-}
-
-FUNCTION f16 narrow_f16(f32 x) {
-    const u32 bits = __float_as_uint(x), size = bits & 0x7fffffff;
-    // The last place of a half is 2^-24, so the addition rounds a subnormal as it should be.
-    const u32 subnormal = __float_as_uint(__uint_as_float(size) + 0.5f) - 0x3f000000;
-    const u32 normal = (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-    const u32 finite = size < 113u << 23 ? subnormal : normal;
-    return (f16)((x != x ? 0x7e00 : size >= 143u << 23 ? 0x7c00 : finite) | (bits >> 16 & 0x8000));
-}
-
-#endif
 
 // Atomic writes, for types of 32 and 64 bits.
 

@@ -2,8 +2,8 @@
 
 use warpline::{Result, Stream};
 
-use super::common::{Channels, Sums};
-use super::conv::{Finish, Geometry};
+use super::common::{Channels, Finish, Sums};
+use super::conv::Geometry;
 use super::{Conv2d, Epilogue};
 use crate::blas::{Product, Strides};
 use crate::cache::check_float;

@@ -15,10 +15,11 @@ pub use batch_norm::{
     BatchNorm, batch_norm, batch_norm_backward, batch_norm_training, batch_norm_training_backward,
 };
 pub use common::{
-    Activation, Layout, activate, activate_backward, activate_backward_in_place, activate_in_place,
+    Activation, Epilogue, Layout, activate, activate_backward, activate_backward_in_place,
+    activate_in_place,
 };
 pub use conv::{
-    Conv2d, Epilogue, conv2d, conv2d_backward_bias, conv2d_backward_input, conv2d_backward_weight,
+    Conv2d, conv2d, conv2d_backward_bias, conv2d_backward_input, conv2d_backward_weight,
 };
 pub use dropout::{Dropout, dropout, dropout_backward};
 pub use linear::{

@@ -15,14 +15,42 @@ pub enum Activation {
     Relu,
     /// The hyperbolic tangent.
     Tanh,
+    /// `x` times the probability that a standard normal value is below `x`.
+    Gelu,
+    /// The approximation of [`Gelu`](Self::Gelu) by `tanh`, which GPT-2 uses.
+    GeluTanh,
+    /// `x / (1 + exp(-x))`, which is also called swish.
+    Silu,
 }
 
 impl Activation {
+    /// How `activation.h` knows it. 0 stands for none.
+    pub(crate) fn number(self) -> i32 {
+        match self {
+            Self::Relu => 1,
+            Self::Sigmoid => 2,
+            Self::Tanh => 3,
+            Self::Gelu => 4,
+            Self::GeluTanh => 5,
+            Self::Silu => 6,
+        }
+    }
+
     pub(crate) fn of<T: Float>(self, x: Expr<'_, T>) -> Expr<'_, T> {
         match self {
             Self::Sigmoid => ((-x).exp() + T::ONE).recip(),
             Self::Relu => x.maximum(T::ZERO),
             Self::Tanh => x.tanh(),
+            Self::Gelu => {
+                let [half, scale] = [0.5, std::f64::consts::FRAC_1_SQRT_2].map(T::from_f64);
+                x * half * ((x * scale).erf() + T::ONE)
+            }
+            Self::GeluTanh => {
+                let [half, scale, cubic] =
+                    [0.5, 0.797_884_560_802_865_4, 0.044715].map(T::from_f64);
+                x * half * (((x + x * x * x * cubic) * scale).tanh() + T::ONE)
+            }
+            Self::Silu => x / ((-x).exp() + T::ONE),
         }
     }
 
@@ -31,6 +59,7 @@ impl Activation {
             Self::Sigmoid => dy * (-y + T::ONE) * y,
             Self::Relu => y.le(T::ZERO).select(T::ZERO, dy),
             Self::Tanh => dy * (-y).mul_add(y, T::ONE),
+            Self::Gelu | Self::GeluTanh | Self::Silu => unimplemented!(),
         }
     }
 }

@@ -2,10 +2,13 @@
 
 mod activation;
 mod channels;
+mod epilogue;
 mod layout;
 
 pub use activation::{
     Activation, activate, activate_backward, activate_backward_in_place, activate_in_place,
 };
 pub(super) use channels::{Channels, MOMENTS, Sums};
+pub use epilogue::Epilogue;
+pub(super) use epilogue::Finish;
 pub use layout::Layout;

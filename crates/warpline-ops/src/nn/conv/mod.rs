@@ -6,12 +6,12 @@ mod portable;
 mod problem;
 
 use problem::Call;
-pub use problem::{Conv2d, Epilogue};
-pub(crate) use problem::{Finish, Geometry};
+pub use problem::Conv2d;
+pub(crate) use problem::Geometry;
 use warpline::{DeviceView, DeviceViewMut, Result, Stream};
 
 use crate::cache::check_float;
-use crate::nn::common::{Channels, Layout, Sums};
+use crate::nn::common::{Channels, Epilogue, Finish, Layout, Sums};
 use crate::overlap::disjoint;
 use crate::strategy::{Convolutions, Strategy};
 use crate::vendor::cudnn::Pass;

@@ -34,7 +34,7 @@ fn may_fuse(problem: &Problem) -> bool {
         None => problem.bias || problem.residual,
         Some(Activation::Relu) => true,
         // cuDNN does not say how exact its functions are.
-        Some(Activation::Sigmoid | Activation::Tanh) => false,
+        Some(_) => false,
     }
 }
 

@@ -1,7 +1,7 @@
 // A convolution as a matrix product. `contraction.rs` says what the fields mean.
 #pragma once
 
-#include "common.h"
+#include "activation.h"
 
 typedef struct {
     uint64_t size, a, b, c, h, w;
@@ -71,13 +71,6 @@ __device__ __forceinline__ Place nowhere(void) {
 }
 
 #define START_OF(p, group) moved(moved(nowhere(), p.origin, 1), p.groups, group)
-
-__device__ __forceinline__ real activated(real value, int activation) {
-    if (activation == 1) return value < 0 ? 0 : value;
-    if (activation == 2) return 1 / (1 + MATH(exp)(-value));
-    if (activation == 3) return MATH(tanh)(value);
-    return value;
-}
 
 // Where the terms are split into parts, each part's sums go to `partial`, which is `[parts, groups,
 // rows, columns]`, and `add_parts` ends the work. Otherwise `partial` is null.

@@ -1,4 +1,4 @@
-#include "common.h"
+#include "activation.h"
 
 // `y` is [rows, channels, run]. `bias` and `residual` may be null.
 __global__ void finish(__global real* y, __global const real* bias, __global const real* residual,
@@ -12,8 +12,5 @@ __global__ void finish(__global real* y, __global const real* bias, __global con
                                         : i / run % channels];
     }
     if (residual) value += residual[i];
-    if (activation == 1) value = value < 0 ? 0 : value;
-    if (activation == 2) value = 1 / (1 + MATH(exp)(-value));
-    if (activation == 3) value = MATH(tanh)(value);
-    y[i] = value;
+    y[i] = activated(value, activation);
 }

@@ -4,12 +4,12 @@ mod epilogue;
 mod geometry;
 mod options;
 
-pub(crate) use epilogue::Finish;
 pub(crate) use geometry::Geometry;
-pub use options::{Conv2d, Epilogue};
+pub use options::Conv2d;
 use warpline::DeviceView;
 
 use crate::Float;
+pub(super) use crate::nn::common::Finish;
 use crate::vendor::cudnn::Pass;
 
 /// A convolution or a gradient, but for its output. Each view has the length that the geometry

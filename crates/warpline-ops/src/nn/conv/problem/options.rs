@@ -3,8 +3,8 @@
 use warpline::Result;
 
 use super::geometry::Geometry;
-use crate::nn::common::{Activation, Layout};
-use crate::{Float, Precision, Tensor, TensorView};
+use crate::Precision;
+use crate::nn::common::Layout;
 
 /// The settings of a 2-D convolution and its gradients. Pairs are `[height, width]`.
 ///
@@ -104,42 +104,5 @@ impl Conv2d {
     ) -> Result<[usize; 4]> {
         let geometry = Geometry::new(self, ("x", x.as_ref()), ("weight", weight.as_ref()));
         Ok(geometry.map_err(|error| error.about("conv2d"))?.y_shape())
-    }
-}
-
-/// What [`conv2d`](crate::nn::conv2d) and [`linear`](crate::nn::linear) do to their sums before
-/// they store them: `activation(sum + bias + residual)`. Each part is optional.
-#[derive(Clone, Debug)]
-pub struct Epilogue<'a, T: Float> {
-    pub(crate) bias: Option<TensorView<'a, T>>,
-    pub(crate) residual: Option<TensorView<'a, T>>,
-    pub(crate) activation: Option<Activation>,
-}
-
-impl<T: Float> Default for Epilogue<'_, T> {
-    fn default() -> Self {
-        Self { bias: None, residual: None, activation: None }
-    }
-}
-
-impl<'a, T: Float> Epilogue<'a, T> {
-    /// Leaves the sums as they are.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Adds one value for each output channel.
-    pub fn with_bias(self, bias: &'a impl Tensor<Element = T>) -> Self {
-        Self { bias: Some(bias.as_tensor()), ..self }
-    }
-
-    /// Adds a tensor of the output's shape.
-    pub fn with_residual(self, residual: &'a impl Tensor<Element = T>) -> Self {
-        Self { residual: Some(residual.as_tensor()), ..self }
-    }
-
-    /// Applies a function after the additions.
-    pub fn with_activation(self, activation: Activation) -> Self {
-        Self { activation: Some(activation), ..self }
     }
 }
