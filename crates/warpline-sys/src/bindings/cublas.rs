@@ -176,6 +176,183 @@ pub struct cublasContext {
     _unused: [u8; 0],
 }
 pub type cublasHandle_t = *mut cublasContext;
+#[repr(C)]
+#[derive(Debug)]
+pub struct cublasLtContext {
+    _unused: [u8; 0],
+}
+pub type cublasLtHandle_t = *mut cublasLtContext;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cublasLtMatrixLayoutOpaque_t {
+    pub data: [u64; 8usize],
+}
+pub type cublasLtMatrixLayout_t = *mut cublasLtMatrixLayoutOpaque_t;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cublasLtMatmulAlgo_t {
+    pub data: [u64; 8usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cublasLtMatmulDescOpaque_t {
+    pub data: [u64; 32usize],
+}
+pub type cublasLtMatmulDesc_t = *mut cublasLtMatmulDescOpaque_t;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct cublasLtMatmulPreferenceOpaque_t {
+    pub data: [u64; 8usize],
+}
+pub type cublasLtMatmulPreference_t = *mut cublasLtMatmulPreferenceOpaque_t;
+impl cublasLtMatmulDescAttributes_t {
+    pub const CUBLASLT_MATMUL_DESC_COMPUTE_TYPE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(0);
+    pub const CUBLASLT_MATMUL_DESC_SCALE_TYPE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(1);
+    pub const CUBLASLT_MATMUL_DESC_POINTER_MODE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(2);
+    pub const CUBLASLT_MATMUL_DESC_TRANSA: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(3);
+    pub const CUBLASLT_MATMUL_DESC_TRANSB: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(4);
+    pub const CUBLASLT_MATMUL_DESC_TRANSC: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(5);
+    pub const CUBLASLT_MATMUL_DESC_FILL_MODE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(6);
+    pub const CUBLASLT_MATMUL_DESC_EPILOGUE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(7);
+    pub const CUBLASLT_MATMUL_DESC_BIAS_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(8);
+    pub const CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(10);
+    pub const CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(11);
+    pub const CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(12);
+    pub const CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(13);
+    pub const CUBLASLT_MATMUL_DESC_ALPHA_VECTOR_BATCH_STRIDE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(14);
+    pub const CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(15);
+    pub const CUBLASLT_MATMUL_DESC_A_SCALE_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(17);
+    pub const CUBLASLT_MATMUL_DESC_B_SCALE_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(18);
+    pub const CUBLASLT_MATMUL_DESC_C_SCALE_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(19);
+    pub const CUBLASLT_MATMUL_DESC_D_SCALE_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(20);
+    pub const CUBLASLT_MATMUL_DESC_AMAX_D_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(21);
+    pub const CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_DATA_TYPE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(22);
+    pub const CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_SCALE_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(23);
+    pub const CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_AMAX_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(24);
+    pub const CUBLASLT_MATMUL_DESC_FAST_ACCUM: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(25);
+    pub const CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(26);
+    pub const CUBLASLT_MATMUL_DESC_A_SCALE_MODE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(31);
+    pub const CUBLASLT_MATMUL_DESC_B_SCALE_MODE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(32);
+    pub const CUBLASLT_MATMUL_DESC_C_SCALE_MODE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(33);
+    pub const CUBLASLT_MATMUL_DESC_D_SCALE_MODE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(34);
+    pub const CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_SCALE_MODE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(35);
+    pub const CUBLASLT_MATMUL_DESC_D_OUT_SCALE_POINTER: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(36);
+    pub const CUBLASLT_MATMUL_DESC_D_OUT_SCALE_MODE: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(37);
+    pub const CUBLASLT_MATMUL_DESC_EMULATION_DESCRIPTOR: cublasLtMatmulDescAttributes_t =
+        cublasLtMatmulDescAttributes_t(38);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cublasLtMatmulDescAttributes_t(pub ::std::os::raw::c_uint);
+impl cublasLtReductionScheme_t {
+    pub const CUBLASLT_REDUCTION_SCHEME_NONE: cublasLtReductionScheme_t =
+        cublasLtReductionScheme_t(0);
+    pub const CUBLASLT_REDUCTION_SCHEME_INPLACE: cublasLtReductionScheme_t =
+        cublasLtReductionScheme_t(1);
+    pub const CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE: cublasLtReductionScheme_t =
+        cublasLtReductionScheme_t(2);
+    pub const CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE: cublasLtReductionScheme_t =
+        cublasLtReductionScheme_t(4);
+    pub const CUBLASLT_REDUCTION_SCHEME_MASK: cublasLtReductionScheme_t =
+        cublasLtReductionScheme_t(7);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cublasLtReductionScheme_t(pub ::std::os::raw::c_uint);
+impl cublasLtEpilogue_t {
+    pub const CUBLASLT_EPILOGUE_DEFAULT: cublasLtEpilogue_t = cublasLtEpilogue_t(1);
+    pub const CUBLASLT_EPILOGUE_RELU: cublasLtEpilogue_t = cublasLtEpilogue_t(2);
+    pub const CUBLASLT_EPILOGUE_RELU_AUX: cublasLtEpilogue_t = cublasLtEpilogue_t(130);
+    pub const CUBLASLT_EPILOGUE_BIAS: cublasLtEpilogue_t = cublasLtEpilogue_t(4);
+    pub const CUBLASLT_EPILOGUE_RELU_BIAS: cublasLtEpilogue_t = cublasLtEpilogue_t(6);
+    pub const CUBLASLT_EPILOGUE_RELU_AUX_BIAS: cublasLtEpilogue_t = cublasLtEpilogue_t(134);
+    pub const CUBLASLT_EPILOGUE_DRELU: cublasLtEpilogue_t = cublasLtEpilogue_t(136);
+    pub const CUBLASLT_EPILOGUE_DRELU_BGRAD: cublasLtEpilogue_t = cublasLtEpilogue_t(152);
+    pub const CUBLASLT_EPILOGUE_GELU: cublasLtEpilogue_t = cublasLtEpilogue_t(32);
+    pub const CUBLASLT_EPILOGUE_GELU_AUX: cublasLtEpilogue_t = cublasLtEpilogue_t(160);
+    pub const CUBLASLT_EPILOGUE_GELU_BIAS: cublasLtEpilogue_t = cublasLtEpilogue_t(36);
+    pub const CUBLASLT_EPILOGUE_GELU_AUX_BIAS: cublasLtEpilogue_t = cublasLtEpilogue_t(164);
+    pub const CUBLASLT_EPILOGUE_DGELU: cublasLtEpilogue_t = cublasLtEpilogue_t(192);
+    pub const CUBLASLT_EPILOGUE_DGELU_BGRAD: cublasLtEpilogue_t = cublasLtEpilogue_t(208);
+    pub const CUBLASLT_EPILOGUE_BGRADA: cublasLtEpilogue_t = cublasLtEpilogue_t(256);
+    pub const CUBLASLT_EPILOGUE_BGRADB: cublasLtEpilogue_t = cublasLtEpilogue_t(512);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cublasLtEpilogue_t(pub ::std::os::raw::c_uint);
+impl cublasLtMatmulPreferenceAttributes_t {
+    pub const CUBLASLT_MATMUL_PREF_SEARCH_MODE: cublasLtMatmulPreferenceAttributes_t =
+        cublasLtMatmulPreferenceAttributes_t(0);
+    pub const CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES: cublasLtMatmulPreferenceAttributes_t =
+        cublasLtMatmulPreferenceAttributes_t(1);
+    pub const CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK: cublasLtMatmulPreferenceAttributes_t =
+        cublasLtMatmulPreferenceAttributes_t(3);
+    pub const CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES: cublasLtMatmulPreferenceAttributes_t =
+        cublasLtMatmulPreferenceAttributes_t(5);
+    pub const CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES: cublasLtMatmulPreferenceAttributes_t =
+        cublasLtMatmulPreferenceAttributes_t(6);
+    pub const CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES: cublasLtMatmulPreferenceAttributes_t =
+        cublasLtMatmulPreferenceAttributes_t(7);
+    pub const CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES: cublasLtMatmulPreferenceAttributes_t =
+        cublasLtMatmulPreferenceAttributes_t(8);
+    pub const CUBLASLT_MATMUL_PREF_MAX_WAVES_COUNT: cublasLtMatmulPreferenceAttributes_t =
+        cublasLtMatmulPreferenceAttributes_t(9);
+    pub const CUBLASLT_MATMUL_PREF_IMPL_MASK: cublasLtMatmulPreferenceAttributes_t =
+        cublasLtMatmulPreferenceAttributes_t(12);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cublasLtMatmulPreferenceAttributes_t(pub ::std::os::raw::c_uint);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cublasLtMatmulHeuristicResult_t {
+    pub algo: cublasLtMatmulAlgo_t,
+    pub workspaceSize: usize,
+    pub state: cublasStatus_t,
+    pub wavesCount: f32,
+    pub reserved: [::std::os::raw::c_int; 4usize],
+}
+impl Default for cublasLtMatmulHeuristicResult_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub struct Functions {
     __library: crate::finder::symbols::Symbols,
     pub cublasCreate_v2: Result<
@@ -275,6 +452,84 @@ pub struct Functions {
         ) -> cublasStatus_t,
         ::libloading::Error,
     >,
+    pub cublasLtMatmul: Result<
+        unsafe extern "C" fn(
+            lightHandle: cublasLtHandle_t,
+            computeDesc: cublasLtMatmulDesc_t,
+            alpha: *const ::std::os::raw::c_void,
+            A: *const ::std::os::raw::c_void,
+            Adesc: cublasLtMatrixLayout_t,
+            B: *const ::std::os::raw::c_void,
+            Bdesc: cublasLtMatrixLayout_t,
+            beta: *const ::std::os::raw::c_void,
+            C: *const ::std::os::raw::c_void,
+            Cdesc: cublasLtMatrixLayout_t,
+            D: *mut ::std::os::raw::c_void,
+            Ddesc: cublasLtMatrixLayout_t,
+            algo: *const cublasLtMatmulAlgo_t,
+            workspace: *mut ::std::os::raw::c_void,
+            workspaceSizeInBytes: usize,
+            stream: cudaStream_t,
+        ) -> cublasStatus_t,
+        ::libloading::Error,
+    >,
+    pub cublasLtMatrixLayoutInit_internal: Result<
+        unsafe extern "C" fn(
+            matLayout: cublasLtMatrixLayout_t,
+            size: usize,
+            type_: cudaDataType,
+            rows: u64,
+            cols: u64,
+            ld: i64,
+        ) -> cublasStatus_t,
+        ::libloading::Error,
+    >,
+    pub cublasLtMatmulDescInit_internal: Result<
+        unsafe extern "C" fn(
+            matmulDesc: cublasLtMatmulDesc_t,
+            size: usize,
+            computeType: cublasComputeType_t,
+            scaleType: cudaDataType_t,
+        ) -> cublasStatus_t,
+        ::libloading::Error,
+    >,
+    pub cublasLtMatmulDescSetAttribute: Result<
+        unsafe extern "C" fn(
+            matmulDesc: cublasLtMatmulDesc_t,
+            attr: cublasLtMatmulDescAttributes_t,
+            buf: *const ::std::os::raw::c_void,
+            sizeInBytes: usize,
+        ) -> cublasStatus_t,
+        ::libloading::Error,
+    >,
+    pub cublasLtMatmulPreferenceInit_internal: Result<
+        unsafe extern "C" fn(pref: cublasLtMatmulPreference_t, size: usize) -> cublasStatus_t,
+        ::libloading::Error,
+    >,
+    pub cublasLtMatmulPreferenceSetAttribute: Result<
+        unsafe extern "C" fn(
+            pref: cublasLtMatmulPreference_t,
+            attr: cublasLtMatmulPreferenceAttributes_t,
+            buf: *const ::std::os::raw::c_void,
+            sizeInBytes: usize,
+        ) -> cublasStatus_t,
+        ::libloading::Error,
+    >,
+    pub cublasLtMatmulAlgoGetHeuristic: Result<
+        unsafe extern "C" fn(
+            lightHandle: cublasLtHandle_t,
+            operationDesc: cublasLtMatmulDesc_t,
+            Adesc: cublasLtMatrixLayout_t,
+            Bdesc: cublasLtMatrixLayout_t,
+            Cdesc: cublasLtMatrixLayout_t,
+            Ddesc: cublasLtMatrixLayout_t,
+            preference: cublasLtMatmulPreference_t,
+            requestedAlgoCount: ::std::os::raw::c_int,
+            heuristicResultsArray: *mut cublasLtMatmulHeuristicResult_t,
+            returnAlgoCount: *mut ::std::os::raw::c_int,
+        ) -> cublasStatus_t,
+        ::libloading::Error,
+    >,
 }
 impl Functions {
     pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
@@ -294,6 +549,19 @@ impl Functions {
         let cublasDgbmv_v2_64 = unsafe { __library.get(b"cublasDgbmv_v2_64\0") }.map(|sym| *sym);
         let cublasGemmStridedBatchedEx_64 =
             unsafe { __library.get(b"cublasGemmStridedBatchedEx_64\0") }.map(|sym| *sym);
+        let cublasLtMatmul = unsafe { __library.get(b"cublasLtMatmul\0") }.map(|sym| *sym);
+        let cublasLtMatrixLayoutInit_internal =
+            unsafe { __library.get(b"cublasLtMatrixLayoutInit_internal\0") }.map(|sym| *sym);
+        let cublasLtMatmulDescInit_internal =
+            unsafe { __library.get(b"cublasLtMatmulDescInit_internal\0") }.map(|sym| *sym);
+        let cublasLtMatmulDescSetAttribute =
+            unsafe { __library.get(b"cublasLtMatmulDescSetAttribute\0") }.map(|sym| *sym);
+        let cublasLtMatmulPreferenceInit_internal =
+            unsafe { __library.get(b"cublasLtMatmulPreferenceInit_internal\0") }.map(|sym| *sym);
+        let cublasLtMatmulPreferenceSetAttribute =
+            unsafe { __library.get(b"cublasLtMatmulPreferenceSetAttribute\0") }.map(|sym| *sym);
+        let cublasLtMatmulAlgoGetHeuristic =
+            unsafe { __library.get(b"cublasLtMatmulAlgoGetHeuristic\0") }.map(|sym| *sym);
         Ok(Functions {
             __library,
             cublasCreate_v2,
@@ -305,6 +573,13 @@ impl Functions {
             cublasSgbmv_v2_64,
             cublasDgbmv_v2_64,
             cublasGemmStridedBatchedEx_64,
+            cublasLtMatmul,
+            cublasLtMatrixLayoutInit_internal,
+            cublasLtMatmulDescInit_internal,
+            cublasLtMatmulDescSetAttribute,
+            cublasLtMatmulPreferenceInit_internal,
+            cublasLtMatmulPreferenceSetAttribute,
+            cublasLtMatmulAlgoGetHeuristic,
         })
     }
 }

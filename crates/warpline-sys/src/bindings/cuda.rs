@@ -9,6 +9,7 @@
     clippy::undocumented_unsafe_blocks
 )]
 
+pub const CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC: u32 = 1;
 pub const CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
 pub const CU_MEMHOSTALLOC_DEVICEMAP: u32 = 2;
 pub const CU_MEMHOSTALLOC_WRITECOMBINED: u32 = 4;
@@ -935,6 +936,25 @@ pub struct CUDA_MEMSET_NODE_PARAMS_st {
 }
 pub type CUDA_MEMSET_NODE_PARAMS_v1 = CUDA_MEMSET_NODE_PARAMS_st;
 pub type CUDA_MEMSET_NODE_PARAMS = CUDA_MEMSET_NODE_PARAMS_v1;
+impl CUgraphDependencyType_enum {
+    pub const CU_GRAPH_DEPENDENCY_TYPE_DEFAULT: CUgraphDependencyType_enum =
+        CUgraphDependencyType_enum(0);
+    pub const CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC: CUgraphDependencyType_enum =
+        CUgraphDependencyType_enum(1);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct CUgraphDependencyType_enum(pub ::std::os::raw::c_uint);
+pub use self::CUgraphDependencyType_enum as CUgraphDependencyType;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct CUgraphEdgeData_st {
+    pub from_port: ::std::os::raw::c_uchar,
+    pub to_port: ::std::os::raw::c_uchar,
+    pub type_: ::std::os::raw::c_uchar,
+    pub reserved: [::std::os::raw::c_uchar; 5usize],
+}
+pub type CUgraphEdgeData = CUgraphEdgeData_st;
 impl CUsynchronizationPolicy_enum {
     pub const CU_SYNC_POLICY_AUTO: CUsynchronizationPolicy_enum = CUsynchronizationPolicy_enum(1);
     pub const CU_SYNC_POLICY_SPIN: CUsynchronizationPolicy_enum = CUsynchronizationPolicy_enum(2);
@@ -2600,6 +2620,16 @@ pub struct Functions {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuGraphAddDependencies_v2: Result<
+        unsafe extern "C" fn(
+            hGraph: CUgraph,
+            from: *const CUgraphNode,
+            to: *const CUgraphNode,
+            edgeData: *const CUgraphEdgeData,
+            numDependencies: usize,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuGraphInstantiateWithFlags: Result<
         unsafe extern "C" fn(
             phGraphExec: *mut CUgraphExec,
@@ -3180,6 +3210,8 @@ impl Functions {
             unsafe { __library.get(b"cuGraphAddMemsetNode\0") }.map(|sym| *sym);
         let cuGraphAddChildGraphNode =
             unsafe { __library.get(b"cuGraphAddChildGraphNode\0") }.map(|sym| *sym);
+        let cuGraphAddDependencies_v2 =
+            unsafe { __library.get(b"cuGraphAddDependencies_v2\0") }.map(|sym| *sym);
         let cuGraphInstantiateWithFlags =
             unsafe { __library.get(b"cuGraphInstantiateWithFlags\0") }.map(|sym| *sym);
         let cuGraphExecKernelNodeSetParams_v2 =
@@ -3380,6 +3412,7 @@ impl Functions {
             cuGraphAddMemcpyNode,
             cuGraphAddMemsetNode,
             cuGraphAddChildGraphNode,
+            cuGraphAddDependencies_v2,
             cuGraphInstantiateWithFlags,
             cuGraphExecKernelNodeSetParams_v2,
             cuGraphExecMemcpyNodeSetParams,

@@ -61,6 +61,7 @@ impl cudnnStatus_t {
     pub const CUDNN_STATUS_NOT_SUPPORTED_PADDING: cudnnStatus_t = cudnnStatus_t(3011);
     pub const CUDNN_STATUS_NOT_SUPPORTED_BAD_LAUNCH_PARAM: cudnnStatus_t = cudnnStatus_t(3012);
     pub const CUDNN_STATUS_NOT_SUPPORTED_CUDA_GRAPH_NATIVE_API: cudnnStatus_t = cudnnStatus_t(3013);
+    pub const CUDNN_STATUS_NOT_SUPPORTED_INVALID_DYNAMIC_SHAPE: cudnnStatus_t = cudnnStatus_t(3014);
     pub const CUDNN_STATUS_INTERNAL_ERROR: cudnnStatus_t = cudnnStatus_t(4000);
     pub const CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED: cudnnStatus_t = cudnnStatus_t(4001);
     pub const CUDNN_STATUS_INTERNAL_ERROR_UNEXPECTED_VALUE: cudnnStatus_t = cudnnStatus_t(4002);
@@ -113,6 +114,20 @@ impl cudnnDataType_t {
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct cudnnDataType_t(pub ::std::os::raw::c_uint);
+impl cudnnReduceTensorOp_t {
+    pub const CUDNN_REDUCE_TENSOR_ADD: cudnnReduceTensorOp_t = cudnnReduceTensorOp_t(0);
+    pub const CUDNN_REDUCE_TENSOR_MUL: cudnnReduceTensorOp_t = cudnnReduceTensorOp_t(1);
+    pub const CUDNN_REDUCE_TENSOR_MIN: cudnnReduceTensorOp_t = cudnnReduceTensorOp_t(2);
+    pub const CUDNN_REDUCE_TENSOR_MAX: cudnnReduceTensorOp_t = cudnnReduceTensorOp_t(3);
+    pub const CUDNN_REDUCE_TENSOR_AMAX: cudnnReduceTensorOp_t = cudnnReduceTensorOp_t(4);
+    pub const CUDNN_REDUCE_TENSOR_AVG: cudnnReduceTensorOp_t = cudnnReduceTensorOp_t(5);
+    pub const CUDNN_REDUCE_TENSOR_NORM1: cudnnReduceTensorOp_t = cudnnReduceTensorOp_t(6);
+    pub const CUDNN_REDUCE_TENSOR_NORM2: cudnnReduceTensorOp_t = cudnnReduceTensorOp_t(7);
+    pub const CUDNN_REDUCE_TENSOR_MUL_NO_ZEROS: cudnnReduceTensorOp_t = cudnnReduceTensorOp_t(8);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cudnnReduceTensorOp_t(pub ::std::os::raw::c_uint);
 impl cudnnConvolutionMode_t {
     pub const CUDNN_CONVOLUTION: cudnnConvolutionMode_t = cudnnConvolutionMode_t(0);
     pub const CUDNN_CROSS_CORRELATION: cudnnConvolutionMode_t = cudnnConvolutionMode_t(1);
@@ -400,6 +415,12 @@ impl cudnnBackendAttributeName_t {
         cudnnBackendAttributeName_t(1002);
     pub const CUDNN_ATTR_VARIANT_PACK_WORKSPACE: cudnnBackendAttributeName_t =
         cudnnBackendAttributeName_t(1003);
+    pub const CUDNN_ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(1010);
+    pub const CUDNN_ATTR_VARIANT_PACK_OVERRIDE_SHAPES: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(1011);
+    pub const CUDNN_ATTR_VARIANT_PACK_OVERRIDE_STRIDES: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(1012);
     pub const CUDNN_ATTR_LAYOUT_INFO_TENSOR_UID: cudnnBackendAttributeName_t =
         cudnnBackendAttributeName_t(1100);
     pub const CUDNN_ATTR_LAYOUT_INFO_TYPES: cudnnBackendAttributeName_t =
@@ -428,6 +449,8 @@ impl cudnnBackendAttributeName_t {
         cudnnBackendAttributeName_t(1306);
     pub const CUDNN_ATTR_ENGINE_DEVICEPROP: cudnnBackendAttributeName_t =
         cudnnBackendAttributeName_t(1307);
+    pub const CUDNN_ATTR_ENGINE_DISABLE_CLUSTER_COOPERATIVE: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(1308);
     pub const CUDNN_ATTR_MATMUL_COMP_TYPE: cudnnBackendAttributeName_t =
         cudnnBackendAttributeName_t(1500);
     pub const CUDNN_ATTR_MATMUL_PADDING_VALUE: cudnnBackendAttributeName_t =
@@ -708,6 +731,56 @@ impl cudnnBackendAttributeName_t {
         cudnnBackendAttributeName_t(2805);
     pub const CUDNN_ATTR_OPERATION_SDPA_FWD_BLOCK_MASK_DESC: cudnnBackendAttributeName_t =
         cudnnBackendAttributeName_t(2806);
+    pub const CUDNN_ATTR_OPERATION_SDPA_FWD_PAGE_TABLE_KDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2807);
+    pub const CUDNN_ATTR_OPERATION_SDPA_FWD_PAGE_TABLE_VDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2808);
+    pub const CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_QDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2809);
+    pub const CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_KVDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2810);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_QDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2851);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_KDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2852);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_VDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2853);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_ODESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2854);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_STATSDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2855);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_SCALEDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2856);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_SEQ_LEN_QDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2857);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_SEQ_LEN_KVDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2858);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_DQDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2859);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_DKDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2860);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_DVDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2861);
+    pub const CUDNN_ATTR_OPERATION_SDPA_BWD_DODDESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2862);
+    pub const CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_MODE: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2900);
+    pub const CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_MATH_PREC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2901);
+    pub const CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_TOKEN_DESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2902);
+    pub const CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_WEIGHT_DESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2903);
+    pub const CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_FIRST_TOKEN_OFFSET_DESC:
+        cudnnBackendAttributeName_t = cudnnBackendAttributeName_t(2904);
+    pub const CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_OUTPUT_DESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2905);
+    pub const CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_TOKEN_INDEX_DESC:
+        cudnnBackendAttributeName_t = cudnnBackendAttributeName_t(2906);
+    pub const CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_TOKEN_KS_DESC: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2907);
+    pub const CUDNN_ATTR_OPERATION_MOE_GROUPED_MATMUL_TOP_K: cudnnBackendAttributeName_t =
+        cudnnBackendAttributeName_t(2908);
 }
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -757,6 +830,8 @@ impl cudnnBackendAttributeType_t {
         cudnnBackendAttributeType_t(28);
     pub const CUDNN_TYPE_RNG_DISTRIBUTION: cudnnBackendAttributeType_t =
         cudnnBackendAttributeType_t(29);
+    pub const CUDNN_TYPE_MOE_GROUPED_MATMUL_MODE: cudnnBackendAttributeType_t =
+        cudnnBackendAttributeType_t(30);
 }
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -846,6 +921,10 @@ impl cudnnBackendDescriptorType_t {
         cudnnBackendDescriptorType_t = cudnnBackendDescriptorType_t(40);
     pub const CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR: cudnnBackendDescriptorType_t =
         cudnnBackendDescriptorType_t(41);
+    pub const CUDNN_BACKEND_OPERATION_MOE_GROUPED_MATMUL_DESCRIPTOR: cudnnBackendDescriptorType_t =
+        cudnnBackendDescriptorType_t(42);
+    pub const CUDNN_BACKEND_OPERATION_SDPA_BWD_DESCRIPTOR: cudnnBackendDescriptorType_t =
+        cudnnBackendDescriptorType_t(43);
 }
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -886,8 +965,10 @@ impl cudnnBackendBehaviorNote_t {
         cudnnBackendBehaviorNote_t(2);
     pub const CUDNN_BEHAVIOR_NOTE_SUPPORTS_CUDA_GRAPH_NATIVE_API: cudnnBackendBehaviorNote_t =
         cudnnBackendBehaviorNote_t(3);
-    pub const CUDNN_BEHAVIOR_NOTE_TYPE_COUNT: cudnnBackendBehaviorNote_t =
+    pub const CUDNN_BEHAVIOR_NOTE_CUBLASLT_DEPENDENCY: cudnnBackendBehaviorNote_t =
         cudnnBackendBehaviorNote_t(4);
+    pub const CUDNN_BEHAVIOR_NOTE_TYPE_COUNT: cudnnBackendBehaviorNote_t =
+        cudnnBackendBehaviorNote_t(5);
 }
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]

@@ -27,11 +27,12 @@ pub(super) const ROW_THREADS: usize = 32;
 pub struct Grid {
     count: [usize; 3],
     unit: Unit,
-    /// It covers its threads, and has nothing set but shared memory. A launch then tests only this.
+    /// It covers its threads, and has nothing set but shared memory and an early start. A launch then tests only this.
     is_plain: bool,
     block_size: Option<[usize; 3]>,
     shared_bytes: usize,
     cooperative: bool,
+    starts_early: bool,
     cluster_size: Option<[u32; 3]>,
     offset: Option<[usize; 3]>,
 }
@@ -56,6 +57,7 @@ impl Grid {
             block_size: None,
             shared_bytes: 0,
             cooperative: false,
+            starts_early: false,
             cluster_size: None,
             offset: None,
         }
@@ -127,6 +129,20 @@ impl Grid {
     #[inline]
     pub fn cooperative(self) -> Self {
         Self { cooperative: true, is_plain: false, ..self }
+    }
+
+    /// In a graph, lets the kernel start while the kernels that it follows are still running. That
+    /// hides most of the time between small kernels. CUDA calls it a programmatic dependent launch.
+    ///
+    /// Each thread must call `cudaGridDependencySynchronize()` before it reads or writes device
+    /// memory, and before it returns. It may prefetch before that. The kernel starts when each block
+    /// of the earlier one has ended or called `cudaTriggerProgrammaticLaunchCompletion()`.
+    ///
+    /// This needs CUDA 12.3 and compute capability 9.0. On other devices, and outside a graph, the
+    /// launch is an ordinary one.
+    #[inline]
+    pub fn starting_early(self) -> Self {
+        Self { starts_early: true, ..self }
     }
 
     /// Groups the blocks into clusters of this many, which run at once and can reach each other's
@@ -258,6 +274,7 @@ impl Grid {
             threads,
             shared_bytes: self.shared_bytes,
             cooperative: self.cooperative,
+            starts_early: self.starts_early,
             cluster: None,
             range: None,
         }
@@ -389,6 +406,7 @@ pub(crate) struct Shape {
     pub threads: [usize; 3],
     pub shared_bytes: usize,
     pub cooperative: bool,
+    pub starts_early: bool,
     pub cluster: Option<[u8; 3]>,
     pub range: Option<WorkRange>,
 }

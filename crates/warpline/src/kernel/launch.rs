@@ -288,7 +288,8 @@ impl CheckedLaunch<'_> {
             let extra = uses.iter().enumerate().filter(|(index, _)| !self.passes(*index));
             scratch.extra.extend(extra.map(|(_, used)| (used.span.region(), used.writes)));
         }
-        let Shape { blocks, threads, shared_bytes, cooperative, cluster, ref range } = *self.shape;
+        let Shape { blocks, threads, shared_bytes, cooperative, starts_early, cluster, ref range } =
+            *self.shape;
         let (function, arguments, extra) =
             (&*self.kernel.loaded.function, &scratch.arguments, &scratch.extra);
         Launch {
@@ -297,6 +298,7 @@ impl CheckedLaunch<'_> {
             threads,
             shared_bytes,
             cooperative,
+            starts_early,
             cluster,
             range: range.as_ref(),
             arguments,

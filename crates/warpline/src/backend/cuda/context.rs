@@ -18,8 +18,8 @@ use super::driver::{Driver, Handle, call, query};
 use super::gate::WordPool;
 use super::heap::Heap;
 use super::standing::Standing;
-use crate::DeviceId;
 use crate::pacing::Backoff;
+use crate::{DeviceId, Version};
 
 /// How long `close` waits for other threads to leave the driver.
 const CLOSE_GRACE: Duration = Duration::from_secs(1);
@@ -32,6 +32,8 @@ pub(crate) struct Context {
     /// The most shared memory of a block whose kernel has not opted in to more.
     pub(super) default_shared_bytes: usize,
     pub(super) max_pitch: usize,
+    /// Whether its graphs have edges for `Launch::starts_early`.
+    pub(super) starts_kernels_early: bool,
     pub(super) words: WordPool,
     pub(super) standing: Standing,
     pub(super) heap: Heap,
@@ -52,6 +54,8 @@ impl Context {
         let default_shared_bytes =
             adapter.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
         let max_pitch = adapter.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_PITCH)?;
+        let major = adapter.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let starts_kernels_early = major >= 9 && adapter.driver.version >= Version::new(12, 3);
         let (handle, lasting) = match adapter.context {
             Some(handle) => (handle, usize::MAX),
             None => {
@@ -67,6 +71,7 @@ impl Context {
             lasting,
             default_shared_bytes,
             max_pitch,
+            starts_kernels_early,
             words: WordPool::default(),
             standing: Standing::default(),
             heap: Heap::default(),

@@ -5,7 +5,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use warpline_sys::bindings::cuda::{
-    CUDA_MEMCPY3D, CUgraph, CUgraph_st, CUgraphExec_st, CUgraphNode, CUgraphNode_st,
+    CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, CUDA_MEMCPY3D, CUgraph, CUgraph_st,
+    CUgraphDependencyType, CUgraphEdgeData, CUgraphExec_st, CUgraphNode, CUgraphNode_st,
     CUstreamCaptureMode,
 };
 use warpline_sys::sync::Mutex;
@@ -86,10 +87,18 @@ impl CudaExecutable {
         let source = CudaGraph::own(context, graph);
         let mut added: Vec<Handle<CUgraphNode_st>> = Vec::with_capacity(nodes.len());
         for node in nodes {
-            let after: Vec<CUgraphNode> =
-                node.after.iter().map(|&earlier| added[earlier].0).collect();
+            let overlaps = |earlier: &usize| {
+                context.starts_kernels_early && may_overlap(&nodes[*earlier].command, &node.command)
+            };
+            let after = node.after.iter().filter(|earlier| !overlaps(earlier));
+            let after: Vec<CUgraphNode> = after.map(|&earlier| added[earlier].0).collect();
             // SAFETY: the caller's promise, and the earlier nodes are this graph's.
-            added.push(Handle(unsafe { add(context, &driver, graph, &after, &node.command) }?));
+            let new = unsafe { add(context, &driver, graph, &after, &node.command) }?;
+            for from in node.after.iter().copied().filter(overlaps).map(|it| added[it].0) {
+                // SAFETY: both are kernels of this graph.
+                unsafe { call!(driver, cuGraphAddDependencies_v2(graph, &from, &new, &EARLY, 1)) }?;
+            }
+            added.push(Handle(new));
         }
         // SAFETY: the graph is complete.
         let executable = unsafe { query!(driver, cuGraphInstantiateWithFlags(_, graph, 0)) }?;
@@ -100,6 +109,20 @@ impl CudaExecutable {
             unsent_replays: Arc::default(),
         })
     }
+}
+
+/// An edge whose second kernel starts when the first allows it, and then waits for that one itself.
+const EARLY: CUgraphEdgeData = CUgraphEdgeData {
+    from_port: CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
+    to_port: 0,
+    type_: CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC.0 as u8,
+    reserved: [0; 5],
+};
+
+/// A cooperative kernel needs all of the room that it was promised.
+fn may_overlap(first: &Command<'_>, second: &Command<'_>) -> bool {
+    matches!((first, second), (Command::Launch(first), Command::Launch(second))
+        if second.starts_early && !first.cooperative && !second.cooperative)
 }
 
 fn describe_plain_copy(from: Region, to: Region) -> CUDA_MEMCPY3D {
