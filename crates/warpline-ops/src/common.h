@@ -26,3 +26,10 @@
         (recent) = left_over - left_over == 0 ? left_over : 0;           \
         (total) = carried;                                               \
     } while (0)
+
+// A loop of a fixed length, whose index may pick from an array that is to stay in registers.
+#ifdef __WARPLINE_CXX
+#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < count; i++)
+#else
+#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < count; i++)
+#endif

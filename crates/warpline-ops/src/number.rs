@@ -14,10 +14,13 @@ pub trait Number: Scalar + Ordered {}
 pub trait Integer: Number + Bits {}
 
 /// `f32`, `f64` or, with the feature `half`, `f16` or `bf16`. This trait is sealed.
-pub trait AnyFloat: Number + Stored {}
+pub trait AnyFloat: Number + Stored {
+    /// The type in which operations compute with it: `f64` for `f64`, and else `f32`.
+    type Widened: crate::Float;
+}
 
 /// The types of `stored.h`.
-pub(crate) trait Stored {
+pub(crate) trait Stored: crate::blas::Multiply {
     /// `stored`, to which a view is cast for a launch.
     type AsStored: Element;
     /// `real`.
@@ -26,6 +29,10 @@ pub(crate) trait Stored {
 
 macro_rules! stored {
     ($($type:ty: $stored:ty, $real:ty;)*) => {$(
+        impl AnyFloat for $type {
+            type Widened = $real;
+        }
+
         impl Stored for $type {
             type AsStored = $stored;
             type AsReal = $real;
@@ -147,8 +154,8 @@ macro_rules! values {
 }
 
 values!([Ordered, Bits], u64::from, bool: Type::Bool);
-values!([Scalar, Ordered, Number, AnyFloat], |float| float.to_bits().into(), f32: Type::F32);
-values!([Scalar, Ordered, Number, AnyFloat], f64::to_bits, f64: Type::F64);
+values!([Scalar, Ordered, Number], |float| float.to_bits().into(), f32: Type::F32);
+values!([Scalar, Ordered, Number], f64::to_bits, f64: Type::F64);
 values! {
     [Scalar, Ordered, Number, Integer, Bits],
     |integer| integer as i128 as u64,
@@ -165,7 +172,7 @@ values! {
 }
 #[cfg(feature = "half")]
 values! {
-    [Scalar, Ordered, Number, AnyFloat],
+    [Scalar, Ordered, Number],
     |float| float.to_bits().into(),
     half::f16: Type::F16,
     half::bf16: Type::Bf16

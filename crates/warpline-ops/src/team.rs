@@ -1,6 +1,6 @@
 //! The host's side of `team.h`: how kernels share out their work on each kind of device.
 
-use warpline::{Device, Grid, Kernel, Source};
+use warpline::{Arguments, Device, DeviceView, Element, Grid, Kernel, KernelParameters, Source};
 
 use crate::number::{AnyFloat, Type};
 use crate::strategy::Strategy;
@@ -25,12 +25,35 @@ pub(crate) fn serial_block_size(kernel: &Kernel, elements: usize) -> usize {
     block_size(kernel, if elements < 256 { 64 } else { 1 })
 }
 
-/// Portable source that may include `team.h` and `half.h`.
+/// Whether a GPU can read it in packs of 16 bytes.
+pub(crate) fn starts_pack<T: Element>(view: DeviceView<'_, T>) -> bool {
+    #[derive(Clone, Copy)]
+    #[repr(C, align(16))]
+    struct Pack([u8; 16]);
+
+    // SAFETY: it is bytes, with no padding.
+    unsafe impl Element for Pack {}
+
+    impl KernelParameters for Pack {
+        fn add_to<'a>(self, arguments: &mut Arguments<'a>)
+        where
+            Self: 'a,
+        {
+            arguments.push_value(self);
+        }
+    }
+
+    // A cast checks the alignment even of memory that has no address.
+    view.cast::<u8>().and_then(|bytes| bytes.slice(..16)?.cast::<Pack>()).is_ok()
+}
+
+/// Portable source that may include `team.h`, `half.h` and `early.h`.
 pub(crate) fn source(device: &Device, name: &str, text: &str) -> Source {
     Source::portable(text)
         .with_name(name)
         .with_header("common.h", include_str!("common.h"))
         .with_header("team.h", include_str!("team.h"))
+        .with_header("early.h", include_str!("early.h"))
         .with_header("half.h", include_str!("half.h"))
         .with_define("INLINE_PTX", u8::from(Strategy::of(device).inline_ptx))
         .with_define("SERIAL", u8::from(Strategy::of(device).serial))

@@ -7,6 +7,7 @@ use warpline_sys::call;
 
 use super::long::PLAIN_TERMS;
 use super::{Gemv, Product, Strides};
+use crate::number::Type;
 use crate::strategy::{Products, Strategy};
 use crate::vendor::cublas::sys::{
     cublasComputeType_t as Compute, cublasGemmAlgo_t, cublasOperation_t, cudaDataType,
@@ -30,6 +31,16 @@ pub(super) fn most_terms(product: &Product) -> usize {
     // Several threads share each sum with a vector, and tensor cores add several terms at a time.
     let is_shared = product.m == 1 || product.n == 1 || product.precision == Precision::Tf32;
     if is_shared { 4 * PLAIN_TERMS } else { PLAIN_TERMS }
+}
+
+/// As [`most_terms`] for a product of matrices of any type.
+pub(crate) fn whole_terms(of: Type, precision: Precision) -> usize {
+    match of {
+        Type::F64 => 1 << 30,
+        Type::F32 => most_terms(&Product { precision, ..Product::new(2, 2, 0) }),
+        // Tensor cores add 16 terms at a time, so their error is then still below the result's rounding.
+        _ => 1 << 16,
+    }
 }
 
 fn operation(transposed: bool) -> cublasOperation_t {
@@ -64,11 +75,7 @@ pub(super) unsafe fn multiply_as<T: Element>(
     views: Views<'_, T>,
 ) -> Option<Result<()>> {
     let library = library_for(stream)?;
-    let compute = match (data, product.precision) {
-        (cudaDataType::CUDA_R_64F, _) => Compute::CUBLAS_COMPUTE_64F,
-        (cudaDataType::CUDA_R_32F, Precision::Tf32) => Compute::CUBLAS_COMPUTE_32F_FAST_TF32,
-        _ => Compute::CUBLAS_COMPUTE_32F,
-    };
+    let compute = cublas::compute_type(data, product.precision);
     let wide = [product.alpha, product.beta];
     let narrow = wide.map(|factor| factor as f32);
     let [alpha, beta] = [0, 1].map(|index| match compute {

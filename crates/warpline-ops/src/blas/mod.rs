@@ -16,6 +16,8 @@ mod portable;
 mod product;
 mod vectors;
 
+pub(crate) use cuda::whole_terms;
+pub(crate) use gemm::Multiply;
 pub use gemm::{Gemm, GemmElement, gemm};
 pub use gemv::{Gemv, gbmv, gemv};
 pub(crate) use product::{Product, Strides};

@@ -1,5 +1,6 @@
 //! Neural-network operations and their gradients.
 
+mod attention;
 mod batch_norm;
 mod common;
 mod conv;
@@ -11,6 +12,9 @@ mod pool;
 mod rnn;
 mod softmax;
 
+pub use attention::{
+    Attention, attention, attention_backward, attention_training, attention_with_cache,
+};
 pub use batch_norm::{
     BatchNorm, batch_norm, batch_norm_backward, batch_norm_training, batch_norm_training_backward,
 };

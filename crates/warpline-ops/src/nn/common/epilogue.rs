@@ -75,6 +75,13 @@ impl<'a, T: AnyFloat> Finish<'a, T> {
         })
     }
 
+    /// As [`parameters`](Self::parameters), for a kernel over `stored`.
+    pub fn stored(&self) -> Result<impl KernelParameters + use<'a, T>> {
+        let cast =
+            |view: Option<DeviceView<'a, T>>| view.map(|it| it.cast::<T::AsStored>()).transpose();
+        Ok((cast(self.bias)?, cast(self.residual)?, self.activation.map_or(0, Activation::number)))
+    }
+
     /// For a kernel: the bias or null, the residual or null, and the activation's number.
     pub fn parameters(&self) -> impl KernelParameters + use<'a, T> {
         (self.bias, self.residual, self.activation.map_or(0, Activation::number))

@@ -1,15 +1,17 @@
 //! The fully connected layer, and its gradients.
 
-use warpline::{Result, Stream};
+mod few_rows;
+mod layer;
 
-use super::common::{Channels, Finish, Sums};
-use super::conv::Geometry;
-use super::{Conv2d, Epilogue};
-use crate::blas::{Product, Strides};
+use layer::Layer;
+use warpline::{DeviceView, DeviceViewMut, Result, Stream};
+
+use super::common::{Epilogue, Finish};
+use crate::blas::Gemm;
 use crate::cache::check_float;
 use crate::error::bail;
 use crate::overlap::disjoint;
-use crate::{Float, Precision, Tensor, TensorMut, TensorView, TensorViewMut};
+use crate::{AnyFloat, Precision, Tensor, TensorMut, TensorView, TensorViewMut, fused};
 
 /// The settings of [`linear`] and its gradients.
 ///
@@ -44,17 +46,26 @@ impl Linear {
         Self { precision }
     }
 
-    fn product(&self, m: usize, n: usize, k: usize) -> Product {
-        Product { precision: self.precision, ..Product::new(m, n, k) }
+    /// `c = a * b`. Each is a dense matrix of these sides, and `a` may be transposed first.
+    fn multiply<T: AnyFloat>(
+        &self,
+        stream: &Stream,
+        transposes_a: bool,
+        [a, b]: [(DeviceView<'_, T>, [usize; 2]); 2],
+        c: DeviceViewMut<'_, T>,
+    ) -> Result<()> {
+        let options = Gemm::new().with_transpose_a(transposes_a).with_precision(self.precision);
+        let c = TensorViewMut::new(c, [a.1[usize::from(transposes_a)], b.1[1]])?;
+        T::gemm(stream, &options, TensorView::new(a.0, a.1)?, TensorView::new(b.0, b.1)?, c)
     }
 }
 
 /// Stores `x * weightᵀ` in `y` after `epilogue`, where `x` is `[.., inputs]`, `weight` is
-/// `[outputs, inputs]` and `y` is `[.., outputs]`.
+/// `[outputs, inputs]` and `y` is `[.., outputs]`. 16-bit floats are summed in `f32`.
 ///
 /// # Errors
 /// If a tensor has the wrong shape or is on another device.
-pub fn linear<T: Float>(
+pub fn linear<T: AnyFloat>(
     stream: &Stream,
     options: &Linear,
     x: impl Tensor<Element = T>,
@@ -70,7 +81,7 @@ pub fn linear<T: Float>(
 ///
 /// # Errors
 /// As [`linear`].
-pub fn linear_backward_input<T: Float>(
+pub fn linear_backward_input<T: AnyFloat>(
     stream: &Stream,
     options: &Linear,
     weight: impl Tensor<Element = T>,
@@ -85,7 +96,7 @@ pub fn linear_backward_input<T: Float>(
 ///
 /// # Errors
 /// As [`linear`].
-pub fn linear_backward_weight<T: Float>(
+pub fn linear_backward_weight<T: AnyFloat>(
     stream: &Stream,
     options: &Linear,
     x: impl Tensor<Element = T>,
@@ -100,7 +111,7 @@ pub fn linear_backward_weight<T: Float>(
 ///
 /// # Errors
 /// As [`linear`].
-pub fn linear_backward_bias<T: Float>(
+pub fn linear_backward_bias<T: AnyFloat>(
     stream: &Stream,
     _options: &Linear,
     dy: impl Tensor<Element = T>,
@@ -138,7 +149,7 @@ fn with_last(shape: &[usize], size: Option<&usize>) -> Vec<usize> {
     shape[..shape.len().saturating_sub(1)].iter().chain(size).copied().collect()
 }
 
-fn forward<T: Float>(
+fn forward<T: AnyFloat>(
     stream: &Stream,
     options: &Linear,
     x: TensorView<'_, T>,
@@ -153,19 +164,17 @@ fn forward<T: Float>(
     let epilogue = epilogue.clone();
     let finish = Finish::new(stream, &shape, outputs, &epilogue)?;
     y.expect_shape("y", &shape)?;
-    let (x, weight) = (x.load(stream)?, weight.load(stream)?);
-    // To its epilogue, this is a convolution of single pixels.
-    let shapes = [[rows, inputs, 1, 1], [outputs, inputs, 1, 1]];
-    let geometry = Geometry::new(&Conv2d::new(), ("x", &shapes[0]), ("weight", &shapes[1]))?;
-    let product = Product { b: Strides::columns(inputs), ..options.product(rows, outputs, inputs) };
+    let is_by_columns = !weight.is_contiguous() && weight.clone().transpose(0, 1)?.is_contiguous();
+    let weight = if is_by_columns { weight.transpose(0, 1)? } else { weight };
+    let (x, weight, precision) = (x.load(stream)?, weight.load(stream)?, options.precision);
     y.overwrite(stream, |y| {
         let Finish { bias, residual, .. } = finish;
         disjoint!(x, weight, bias, residual => y)?;
-        finish.after(stream, &geometry, y, |y| product.run(stream, x, weight, y))
+        Layer { rows, inputs, outputs, x, weight, is_by_columns, finish, precision }.run(stream, y)
     })
 }
 
-fn backward_input<T: Float>(
+fn backward_input<T: AnyFloat>(
     stream: &Stream,
     options: &Linear,
     weight: TensorView<'_, T>,
@@ -180,11 +189,11 @@ fn backward_input<T: Float>(
     let (weight, dy) = (weight.load(stream)?, dy.load(stream)?);
     dx.overwrite(stream, |dx| {
         disjoint!(weight, dy => dx)?;
-        options.product(rows, inputs, outputs).run(stream, dy, weight, dx)
+        options.multiply(stream, false, [(dy, [rows, outputs]), (weight, [outputs, inputs])], dx)
     })
 }
 
-fn backward_weight<T: Float>(
+fn backward_weight<T: AnyFloat>(
     stream: &Stream,
     options: &Linear,
     x: TensorView<'_, T>,
@@ -197,15 +206,13 @@ fn backward_weight<T: Float>(
     dweight.expect_shape("dweight", &shape)?;
     check_float::<T>(stream.device())?;
     let (x, dy) = (x.load(stream)?, dy.load(stream)?);
-    let product =
-        Product { a: Strides::columns(outputs), ..options.product(outputs, inputs, rows) };
     dweight.overwrite(stream, |dweight| {
         disjoint!(x, dy => dweight)?;
-        product.run(stream, dy, x, dweight)
+        options.multiply(stream, true, [(dy, [rows, outputs]), (x, [rows, inputs])], dweight)
     })
 }
 
-fn backward_bias<T: Float>(
+fn backward_bias<T: AnyFloat>(
     stream: &Stream,
     dy: TensorView<'_, T>,
     mut dbias: TensorViewMut<'_, T>,
@@ -214,11 +221,10 @@ fn backward_bias<T: Float>(
         bail!(InvalidInput, "`dy` has the shape [], but needs a dimension for the outputs");
     };
     dbias.expect_shape("dbias", &[count])?;
-    let channels = Channels { batches: 1, rows: leading.iter().product(), count, run: 1 };
-    let mut sums = Sums::new(stream, channels)?;
     let dy = dy.load(stream)?;
     dbias.overwrite(stream, |dbias| {
         disjoint!(dy => dbias)?;
-        sums.add(dy, 1, dbias)
+        let dy = TensorView::new(dy, [leading.iter().product(), count])?;
+        fused::sum(stream, fused::along([0], dy), dbias, |dy| dy)
     })
 }

@@ -17,12 +17,6 @@ typedef struct {
         __global const real *bias, __global const real *residual, int activation,         \
         __global real *c
 
-#ifdef __WARPLINE_CXX
-#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < count; i++)
-#else
-#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < count; i++)
-#endif
-
 #define COUNT(indices) (indices[0].size * indices[1].size * indices[2].size)
 
 // Offsets in the three tensors, and a pixel of `a`. All of them wrap.

@@ -1,0 +1,23 @@
+// For kernels that are launched with `Grid::starting_early`. Their pointers to what an earlier kernel
+// wrote must not be `__restrict__`, or the compiler may move their loads before the wait.
+#pragma once
+
+#include "team.h"
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && INLINE_PTX
+
+// Each thread calls this before it touches memory or returns. It lets the next kernel start too.
+FUNCTION void await_earlier_kernels() {
+    asm volatile("griddepcontrol.launch_dependents;");
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
+// Brings a line into the cache that all multiprocessors share. It may come before the wait.
+#define PREFETCH(at) asm volatile("prefetch.L2 [%0];" ::"l"(at))
+
+#else
+
+FUNCTION void await_earlier_kernels() {}
+#define PREFETCH(at) (void)0
+
+#endif
