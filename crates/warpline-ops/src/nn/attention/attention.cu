@@ -22,9 +22,16 @@ __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
     UNROLLED(r, ROWS) {
         const unsigned row = min(w.first + r, w.rows - 1);
         load_row(&queries[r], QUERY_OF(q, row));
-        EACH_HELD(i) sums[r].at[i] = 0;
+        clear(&sums[r]);
         peaks[r] = -INFINITY, totals[r] = 0, seen[r] = keys_for(w, row);
     }
+
+#if SERIAL
+    // A thread alone has so many terms that it puts its sums aside now and then, and starts afresh.
+    Row older[ROWS];
+    real older_peaks[ROWS], older_totals[ROWS];
+    UNROLLED(r, ROWS) clear(&older[r]), older_peaks[r] = -INFINITY, older_totals[r] = 0;
+#endif
 
     const unsigned team = threadIdx.x / TEAM, teams = blockDim.x / TEAM;
     const unsigned end = start_of_part(seen[ROWS - 1], w.part + 1, parts, teams);
@@ -64,6 +71,15 @@ __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
             GET_VALUE(s);
             UNROLLED(r, ROWS) add_scaled(&sums[r], dots.at[r * STEP + s], &other);
         }
+#if SERIAL
+        if (at / STEP % 128 != 127 && at + STEP < end) continue;
+        UNROLLED(r, ROWS) {
+            const real shrink = MATH(exp)(older_peaks[r] - usable(peaks[r]));
+            EACH_HELD(i) older[r].at[i] = older[r].at[i] * shrink + sums[r].at[i];
+            older_totals[r] = older_totals[r] * shrink + totals[r];
+            older_peaks[r] = peaks[r], totals[r] = 0, clear(&sums[r]);
+        }
+#endif
     }
     APPEND(ROWS)
 
@@ -72,7 +88,7 @@ __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
 #endif
     UNROLLED(r, ROWS) {
 #if SERIAL
-        const real peak = peaks[r], total = totals[r];
+        const real peak = peaks[r], total = older_totals[r];
 #else
         if (r != 0) __syncthreads();
         const real peak = team_max(peaks[r], blockDim.x, of_peaks), shrink = MATH(exp)(peaks[r] - usable(peak));
@@ -85,7 +101,7 @@ __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
         const real factor = normaliser(total, parts);
         for (unsigned i = threadIdx.x; i < SIZE && row < w.rows; i += blockDim.x) {
 #if SERIAL
-            const real sum = sums[r].at[i];
+            const real sum = older[r].at[i];
 #else
             real sum = 0;
 #pragma unroll 8

@@ -5,8 +5,6 @@
 // For each of STEP others, the product of query and key, and that of `dy` and value.
 DECLARE_DOTS(2 * STEP)
 
-FUNCTION void clear(Row* row) { EACH_HELD(i) row->at[i] = 0; }
-
 FUNCTION void carry(Row* total, Row* recent) { EACH_HELD(i) CARRY(total->at[i], recent->at[i]); }
 
 __global__ void __launch_bounds__(THREADS) of_queries(BACKWARD_PARAMETERS) {

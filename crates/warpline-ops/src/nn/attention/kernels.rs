@@ -6,7 +6,7 @@ use super::problem::{Backward, Forward, Problem};
 use crate::cache::{Cache, Target};
 use crate::float::Real;
 use crate::number::{AnyFloat, Type};
-use crate::strategy::{Strategy, check_loop_steps};
+use crate::strategy::{SHORT_LOOP_STEPS, Strategy, check_loop_steps};
 use crate::team;
 
 /// The most rows that a team of `attention.cu` holds.
@@ -18,8 +18,8 @@ const TILE_THREADS: usize = 128;
 /// Keys are split into parts to fill the device, but a part has at least this many bytes of them.
 const PART_BYTES: usize = 64 << 10;
 
-/// A sum takes at most this many steps, beyond which its roundings would add up.
-const MOST_STEPS: usize = 4096;
+/// A sum takes at most this many terms one by one, beyond which its roundings would add up.
+const MOST_TERMS: usize = 4096;
 
 /// The macros of one file of kernels.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -171,19 +171,17 @@ pub(super) unsafe fn forward<T: AnyFloat>(
     let form = form.unwrap_or_else(|| Form::teams::<T>(device, p, is_packed, rows));
     let kernel = form.kernel::<T>(device, p.size, "attend")?;
     let [block, each] = form.block(&kernel)?;
-    let (tile, keys_in_step) = match form {
-        Form::Teams { step, .. } if strategy.short_loops => {
-            (rows, (each * step / STEPS_EACH).max(1))
+    let (tile, most_keys) = match form {
+        Form::Teams { .. } if strategy.serial => (rows, 1024 * MOST_TERMS),
+        Form::Teams { .. } if strategy.short_loops => {
+            (rows, each * (SHORT_LOOP_STEPS / STEPS_EACH))
         }
-        Form::Teams { step, .. } => (rows, each * step / step.min(2)),
-        _ => (each, 32),
+        Form::Teams { .. } => (rows, each * MOST_TERMS),
+        _ => (each, 32 * MOST_TERMS),
     };
     let tiles = p.batch * p.key_heads * p.rows().div_ceil(tile);
     let to_fill = (2 * units / tiles).clamp(1, most_parts);
-    let parts = to_fill.max(p.capacity.div_ceil(keys_in_step * MOST_STEPS));
-    if matches!(form, Form::Teams { .. }) {
-        check_loop_steps(device, "a query", p.capacity.div_ceil(parts * each) * STEPS_EACH)?;
-    }
+    let parts = to_fill.max(p.capacity.div_ceil(most_keys));
 
     let join = (parts > 1).then(|| Form::Join.kernel::<T>(device, p.size, "join")).transpose()?;
     let len = (p.all_rows() * (p.size + 1)).saturating_mul(parts);

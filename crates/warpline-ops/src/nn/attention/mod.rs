@@ -81,10 +81,10 @@ pub fn attention_training<T: AnyFloat>(
 /// use warpline_ops::{SharedTensor, fused, make, nn};
 ///
 /// let stream = warpline::Device::best()?.new_stream()?;
-/// let (mut keys, mut values) = (SharedTensor::zeros([1, 1, 8, 1])?, SharedTensor::zeros([1, 1, 8, 1])?);
+/// let (mut keys, mut values) = (SharedTensor::zeros(&stream, [1, 1, 8, 1])?, SharedTensor::zeros(&stream, [1, 1, 8, 1])?);
 /// let (options, mut lengths) = (nn::Attention::new(), stream.zeros::<u32>(1)?);
 /// for (value, mean) in [(2.0f32, 2.0), (4.0, 3.0)] {
-///     let (q, v) = (SharedTensor::zeros([1; 4])?, SharedTensor::from_slice([1; 4], &[value])?);
+///     let (q, v) = (SharedTensor::zeros(&stream, [1; 4])?, SharedTensor::from_slice([1; 4], &[value])?);
 ///     let caches = (&mut keys, &mut values);
 ///     let y = make(|y| nn::attention_with_cache(&stream, &options, &q, (&q, &v), caches, &lengths, y))?;
 ///     fused::map_in_place(&stream, (), &mut lengths, |length| length + 1)?;

@@ -11,12 +11,15 @@
 typedef struct { stored lane[LANES]; } Pack;
 // Each lane has a sum of its own, so that the loop over them vectorises.
 #define CHAINS LANES
-#define EACH_HELD(i) for (int i = 0; i < HELD; i++)
+// Unrolling would only make the compiler slow.
+#undef UNROLLED
+#define UNROLLED(i, count) for (int i = 0; i < count; i++)
 #else
 typedef PACK(stored, LANES) Pack;
 #define CHAINS 1
-#define EACH_HELD(i) UNROLLED(i, HELD)
 #endif
+
+#define EACH_HELD(i) UNROLLED(i, HELD)
 
 typedef struct { Pack pack[PACKS]; } Packs;
 typedef struct { real at[HELD]; } Row;
@@ -61,6 +64,8 @@ FUNCTION real dot(const Row* a, const Row* b) {
     FOLD(8) FOLD(4) FOLD(2) FOLD(1)
     return chains[0];
 }
+
+FUNCTION void clear(Row* row) { EACH_HELD(i) row->at[i] = 0; }
 
 FUNCTION void add_scaled(Row* sums, real factor, const Row* row) {
     EACH_HELD(i) sums->at[i] += factor * row->at[i];

@@ -1,0 +1,139 @@
+//! `linear` in 16 bits, with few rows and with the epilogues that are fused.
+
+use half::{bf16, f16};
+use warpline::{Result, Stream};
+use warpline_ops::nn::{self, Activation, Epilogue, Linear};
+use warpline_ops::{Precision, SharedTensor, make};
+
+use crate::support::{assert_close, cases};
+use crate::{FIXTURE, Real, check, input, is_thorough, on_each_stream, tensor, values};
+
+#[test]
+fn a_layer_and_its_gradients_agree_with_pytorch() {
+    fn run<T: Real>(stream: &Stream) -> Result<()> {
+        let options = &Linear::new();
+        for case in cases(FIXTURE, "linear") {
+            let [x, weight, bias, residual, dy] =
+                ["x", "weight", "bias", "residual", "dy"].map(|name| input::<T>(&case, name));
+            let compare = |name, found: SharedTensor<T>| {
+                check(&format!("{}.{name}", case.name), found, &case.array(name).1)
+            };
+            for (name, activation) in [
+                ("gelu", Activation::Gelu),
+                ("gelu_tanh", Activation::GeluTanh),
+                ("silu", Activation::Silu),
+            ] {
+                let epilogue = Epilogue::new()
+                    .with_bias(&bias)
+                    .with_residual(&residual)
+                    .with_activation(activation);
+                compare(name, make(|y| nn::linear(stream, options, &x, &weight, &epilogue, y))?);
+            }
+            compare("dx", make(|dx| nn::linear_backward_input(stream, options, &weight, &dy, dx))?);
+            compare(
+                "dweight",
+                make(|dweight| nn::linear_backward_weight(stream, options, &x, &dy, dweight))?,
+            );
+            compare("dbias", make(|dbias| nn::linear_backward_bias(stream, options, &dy, dbias))?);
+        }
+        Ok(())
+    }
+    on_each_stream(|stream| {
+        run::<bf16>(stream)?;
+        if is_thorough(stream) { run::<f16>(stream).and(run::<f32>(stream)) } else { Ok(()) }
+    });
+}
+
+#[test]
+fn every_way_to_compute_a_layer_agrees_with_loops() {
+    fn run<T: Real>(
+        stream: &Stream,
+        [rows, inputs, outputs]: [usize; 3],
+        precision: Precision,
+    ) -> Result<()> {
+        let shapes: [&[usize]; 4] =
+            [&[rows, inputs], &[outputs, inputs], &[outputs], &[rows, outputs]];
+        let [mut x, weight, bias, residual] =
+            [0, 1, 2, 3].map(|index| values(index as u64, shapes[index]));
+        x.iter_mut().for_each(|it| *it /= 64.0);
+        if rows > 1 {
+            x[0] = f64::NAN;
+        }
+        let expected = Vec::from_iter((0..rows * outputs).map(|at| {
+            let terms = (0..inputs)
+                .map(|i| x[at / outputs * inputs + i] * weight[at % outputs * inputs + i]);
+            let sum = terms.sum::<f64>() + bias[at % outputs] + residual[at];
+            if sum < 0.0 { 0.0 } else { sum }
+        }));
+        let [x, weight, bias, residual] = [(0, x), (1, weight), (2, bias), (3, residual)]
+            .map(|(index, all)| tensor::<T>(shapes[index], &all));
+        let epilogue = Epilogue::new()
+            .with_bias(&bias)
+            .with_residual(&residual)
+            .with_activation(Activation::Relu);
+        let by_columns = make(|to| warpline_ops::copy(stream, weight.view().transpose(0, 1)?, to))?;
+        for weight in [weight.view(), by_columns.view().transpose(0, 1)?] {
+            let y = make(|y| {
+                nn::linear(
+                    stream,
+                    &Linear::new().with_precision(precision),
+                    &x,
+                    weight,
+                    &epilogue,
+                    y,
+                )
+            })?;
+            assert_close(&format!("{shapes:?}"), &y.to_vec()?, &expected, T::TOLERANCE);
+        }
+        Ok(())
+    }
+    on_each_stream(|stream| {
+        let mut all = vec![[1, 2064, 70], [1, 16, 1], [9, 31, 7], [1, 0, 3]];
+        if is_thorough(stream) {
+            all.extend([
+                [2, 768, 301],
+                [3, 48, 1000],
+                [4, 20_000, 3],
+                [1, 50, 50],
+                [130, 256, 264],
+                [5, 70_000, 2],
+            ]);
+        }
+        all.into_iter().try_for_each(|sizes| {
+            // TF32 holds these values.
+            run::<f32>(stream, sizes, Precision::Full).and(run::<f32>(
+                stream,
+                sizes,
+                Precision::Tf32,
+            ))?;
+            if is_thorough(stream) { run::<f16>(stream, sizes, Precision::Full) } else { Ok(()) }
+        })
+    });
+}
+
+/// On CUDA each of these layers starts before the last one has ended.
+#[test]
+fn a_chain_of_layers_in_a_graph_keeps_its_order() {
+    on_each_stream(|stream| {
+        let side = if is_thorough(stream) { 1024 } else { 16 };
+        let shift = Vec::from_iter(
+            (0..side * side).map(|at| f64::from((at / side + 1) % side == at % side)),
+        );
+        let (shift, ones) =
+            (tensor::<f32>(&[side, side], &shift), tensor(&[side], &vec![1.0; side]));
+        let mut a = tensor::<f32>(&[1, side], &Vec::from_iter((0..side).map(|it| it as f64)));
+        let (mut b, epilogue) = (SharedTensor::new([1, side])?, Epilogue::new().with_bias(&ones));
+        let graph = stream.record(|stream| {
+            (0..10).try_for_each(|_| {
+                nn::linear(stream, &Linear::new(), &a, &shift, &epilogue, &mut b)?;
+                nn::linear(stream, &Linear::new(), &b, &shift, &epilogue, &mut a)
+            })
+        })?;
+        (0..5).try_for_each(|_| stream.replay(&graph))?;
+        assert_eq!(
+            a.to_vec()?,
+            Vec::from_iter((0..side).map(|at| ((at + 100) % side + 100) as f32))
+        );
+        Ok(())
+    });
+}
