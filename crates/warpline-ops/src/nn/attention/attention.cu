@@ -13,7 +13,18 @@ TEAM_REDUCTION(team_sum, real, plus)
 __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
     DOTS_SCRATCH
     Work w = work_of(p, ROWS, false, parts);
+#ifdef __CUDA_ARCH__
+    // The weights of a step have pushed the keys out of L2. The length is not known yet.
+    UNROLLED(s, 2 * STEP) {
+        const unsigned key = (s * blockDim.x + threadIdx.x) / TEAM;
+        if (!lengths || parts > 1 || key >= p.capacity || !IS_INSIDE(0)) break;
+        PREFETCH(KEY_OF(key_cache, key) + PLACE(0));
+        PREFETCH(KEY_OF(value_cache, key) + PLACE(0));
+    }
+#endif
     await_earlier_kernels();
+    Packs packs[ROWS];
+    UNROLLED(r, ROWS) packs[r] = load_packs(QUERY_OF(q, min(w.first + r, w.rows - 1)));
     if (lengths) w = after_cache(p, w, lengths[w.batch]);
 
     Row queries[ROWS], sums[ROWS];
@@ -21,7 +32,7 @@ __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
     unsigned seen[ROWS];
     UNROLLED(r, ROWS) {
         const unsigned row = min(w.first + r, w.rows - 1);
-        load_row(&queries[r], QUERY_OF(q, row));
+        widen_row(&queries[r], &packs[r]);
         clear(&sums[r]);
         peaks[r] = -INFINITY, totals[r] = 0, seen[r] = keys_for(w, row);
     }
@@ -107,12 +118,7 @@ __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
 #pragma unroll 8
             for (unsigned t = 0; t < teams; t++) sum += of_teams[t * TEAM * HELD + i];
 #endif
-            if (parts > 1) PARTIAL_OF(row)[i] = sum * factor;
-            else QUERY_OF(y, row)[i] = TO_STORED(sum * factor);
-        }
-        if (threadIdx.x == 0 && row < w.rows) {
-            if (parts > 1) PARTIAL_OF(row)[SIZE] = peak + MATH(log)(total);
-            else if (statistics) statistics[index_of(p, w, row)] = peak + MATH(log)(total);
+            STORE_RESULT(row, i, sum * factor, peak + MATH(log)(total))
         }
     }
 }

@@ -116,3 +116,25 @@ FUNCTION real larger(real a, real b) { return b > a ? b : a; }
 
 // What turns sums into a result. A part without keys counts for nothing, but a row without any is NaN.
 FUNCTION real normaliser(real total, unsigned parts) { return total == 0 && parts > 1 ? 0 : 1 / total; }
+
+// Declares `result`, the element `i` from the results for `count` parts, and sets their `statistic`.
+// The whole is itself one of `parts`.
+#define JOIN(result, statistic, results, count, i, parts)                                        \
+    real result = 0, peak = -INFINITY, total = 0;                                                \
+    _Pragma("unroll 8") for (unsigned part = 0; part < (count); part++)                          \
+        peak = larger(peak, results[part * (SIZE + 1) + SIZE]);                                  \
+    _Pragma("unroll 8") for (unsigned part = 0; part < (count); part++) {                        \
+        const real weight = MATH(exp)(results[part * (SIZE + 1) + SIZE] - usable(peak));         \
+        total += weight, result += weight * results[part * (SIZE + 1) + (i)];                    \
+    }                                                                                            \
+    result *= normaliser(total, parts), statistic = peak + MATH(log)(total);
+
+// Stores the element `i` of a row's result, and with the first the row's statistic.
+#define STORE_RESULT(row, i, result, statistic)                                                  \
+    if (parts > 1) {                                                                             \
+        PARTIAL_OF(row)[i] = (result);                                                           \
+        if ((i) == 0) PARTIAL_OF(row)[SIZE] = (statistic);                                       \
+    } else {                                                                                     \
+        QUERY_OF(y, row)[i] = TO_STORED(result);                                                 \
+        if ((i) == 0 && statistics) statistics[index_of(p, w, row)] = (statistic);               \
+    }

@@ -40,42 +40,53 @@ __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
     clear(sums);
     EACH_ROW peaks[strip][side] = -INFINITY, totals[strip][side] = 0;
     await_tiles();
-    for (unsigned at = start, turn = 0; at < end; at += STEP, turn++, await_tiles()) {
-        fetch_others(at + STEP, turn + 1);
+    for (unsigned next = start + STEP, turn = 0; next - STEP < end; next += STEP, turn++, await_tiles()) {
+        fetch_others(next, turn + 1);
+        const unsigned at = next - STEP + SLICE * MET;
         if (at >= seen_by_any) continue;
         Scores scores;
-        score(scores, own, OTHERS(turn, 0));
-        EACH_ROW EACH_COLUMN(STEP) AT(scores) *= factor;
-        if (at + STEP > seen_by_all) EACH_ROW {
+        score(scores, own, OTHERS(turn, 0) + SLICE * MET * PITCH);
+        EACH_ROW EACH_COLUMN(MET) AT(scores) *= factor;
+        if (at + MET > seen_by_all) EACH_ROW {
             const unsigned seen = min(end, keys_for(w, w.first + ROW_IN_TILE));
-            EACH_COLUMN(STEP) if (at + COLUMN >= seen) AT(scores) = -INFINITY;
+            EACH_COLUMN(MET) if (at + COLUMN >= seen) AT(scores) = -INFINITY;
         }
         EACH_ROW {
             float peak = peaks[strip][side], total = 0;
-            EACH_COLUMN(STEP) peak = fmaxf(peak, AT(scores));
+            EACH_COLUMN(MET) peak = fmaxf(peak, AT(scores));
             peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 1));
             peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 2));
             const float shrink = two_to(peaks[strip][side] - usable(peak));
-            EACH_COLUMN(STEP) total += AT(scores) = two_to(AT(scores) - usable(peak));
+            EACH_COLUMN(MET) total += AT(scores) = two_to(AT(scores) - usable(peak));
             EACH_COLUMN(COLUMNS) AT(sums) *= shrink;
             peaks[strip][side] = peak, totals[strip][side] = totals[strip][side] * shrink + total;
         }
-        gather(sums, scores, OTHERS(turn, 1));
+        gather(sums, scores, OTHERS(turn, 1) + SLICE * MET * PITCH);
     }
 
+#define OF_SLICE(row, slice) ((float*)others + ((row) * SLICES + (slice)) * (SIZE + 1))
     EACH_ROW {
         const unsigned row = w.first + ROW_IN_TILE;
-        const float total = sum_of_row(totals[strip][side]), factor = normaliser(total, parts);
+        const float total = sum_of_row(totals[strip][side]), factor = normaliser(total, parts * SLICES);
         const float statistic = peaks[strip][side] / LOG2_E + logf(total);
         if (row >= w.rows) continue;
-        if (parts > 1) {
-            float* const result = PARTIAL_OF(row);
+        if (parts * SLICES > 1) {
+            float* const result = SLICES > 1 ? OF_SLICE(ROW_IN_TILE, SLICE) : PARTIAL_OF(row);
             EACH_COLUMN(COLUMNS) if (COLUMN < SIZE) result[COLUMN] = AT(sums) * factor;
             if (LANE % 4 == 0) result[SIZE] = statistic;
         } else {
             store_row(QUERY_OF(y, row), sums, strip, side, factor);
             if (statistics && LANE % 4 == 0) statistics[index_of(p, w, row)] = statistic;
         }
+    }
+    if (SLICES == 1) return;
+    __syncthreads();
+    for (unsigned at = threadIdx.x; at < min(OWN, w.rows - w.first) * SIZE; at += THREADS) {
+        const unsigned row = w.first + at / SIZE, i = at % SIZE;
+        real statistic;
+        const real* const results = OF_SLICE(at / SIZE, 0);
+        JOIN(result, statistic, results, SLICES, i, parts)
+        STORE_RESULT(row, i, result, statistic)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::strategy::Strategy;
 use crate::vendor::cudnn::{self, AttentionGraph, Cudnn, Plan, is_refusal};
 
 /// The products of a query's element and a key's below which our kernels are as fast.
-const LEAST_PRODUCTS: usize = 1 << 27;
+const LEAST_PRODUCTS: usize = 1 << 26;
 
 /// cuDNN, if it suits the problem. Versions before 9.11 have known faults here.
 fn library_for<T: AnyFloat>(stream: &Stream, p: &Problem) -> Option<&'static Cudnn> {
@@ -52,6 +52,7 @@ fn graph_of<T: AnyFloat>(
         is_causal,
         is_bf16,
         has_statistics,
+        has_lengths: false,
         steps,
     }
 }
@@ -114,19 +115,24 @@ pub(super) unsafe fn backward<T: AnyFloat>(
 ) -> Result<Option<()>> {
     let Some(library) = library_for::<T>(stream, p) else { return Ok(None) };
     let tensors = || call.inputs.into_iter().chain(call.gradients.iter().map(|it| it.as_input()));
-    // Earlier versions get a last tile of fewer keys wrong.
-    let has_whole_tiles =
-        p.keys.is_multiple_of(128) || library.version() >= Some(Version::new(9, 16));
-    if !(has_whole_tiles
-        && tensors().all(|it| takes(&it))
-        && crate::team::starts_pack(call.statistics))
-    {
+    if !(tensors().all(|it| takes(&it)) && crate::team::starts_pack(call.statistics)) {
         return Ok(None);
     }
-    let graph = graph_of::<T>(p, tensors().map(|it| it.steps).collect(), true);
+    // Earlier versions get a last tile of fewer keys wrong, unless they are given the lengths.
+    let has_lengths = !p.keys.is_multiple_of(128) && library.version() < Some(Version::new(9, 16));
+    let graph = AttentionGraph {
+        has_lengths,
+        ..graph_of::<T>(p, tensors().map(|it| it.steps).collect(), true)
+    };
+    let lengths = [p.queries, p.keys].into_iter().filter(|_| has_lengths).map(|length| {
+        let mut each = stream.alloc(p.batch)?;
+        stream.fill(&mut each, length as i32).map(|()| each)
+    });
+    let lengths = lengths.collect::<Result<Vec<_>>>()?;
     let (mut deltas, mut wide_dq) =
         (stream.alloc::<f32>(p.all_rows())?, stream.alloc::<f32>(p.all_rows() * p.size)?);
     let inputs = call.inputs.iter().map(|it| it.memory.cast()).chain([call.statistics.cast()]);
+    let inputs = inputs.chain(lengths.iter().map(|each| each.cast()));
     let outputs = call.gradients.iter_mut().map(|it| it.memory.cast_mut());
     let outputs = outputs.chain([deltas.cast_mut(), wide_dq.cast_mut()]).collect::<Result<_>>()?;
     // SAFETY: the caller's promise, and the tensors are in the graph's order.

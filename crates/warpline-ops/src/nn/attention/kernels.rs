@@ -1,154 +1,15 @@
-//! Our own kernels for attention: which of them suits a problem, and their launches.
+//! Our own kernels for attention: how their work is split, and their launches.
 
-use warpline::{Device, Grid, Kernel, Result, Stream};
+use warpline::{Grid, Result, Stream};
 
+use super::form::Form;
 use super::problem::{Backward, Forward, Problem};
-use crate::cache::{Cache, Target};
 use crate::float::Real;
-use crate::number::{AnyFloat, Type};
 use crate::strategy::{SHORT_LOOP_STEPS, Strategy, check_loop_steps};
-use crate::team;
-
-/// The most rows that a team of `attention.cu` holds.
-const MOST_ROWS: usize = 4;
-
-/// The threads of a block of `attention_tiles.cu`.
-const TILE_THREADS: usize = 128;
-
-/// Keys are split into parts to fill the device, but a part has at least this many bytes of them.
-const PART_BYTES: usize = 64 << 10;
+use crate::{AnyFloat, team};
 
 /// A sum takes at most this many terms one by one, beyond which its roundings would add up.
 const MOST_TERMS: usize = 4096;
-
-/// The macros of one file of kernels.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Form {
-    /// `attention.cu` and `attention_backward.cu`.
-    Teams {
-        team: usize,
-        lanes: usize,
-        rows: usize,
-        step: usize,
-        threads: usize,
-    },
-    Tiles {
-        strips: usize,
-        step: usize,
-    },
-    Join,
-}
-
-impl Form {
-    fn teams<T: AnyFloat>(device: &Device, p: &Problem, is_packed: bool, rows: usize) -> Self {
-        let strategy = Strategy::of(device);
-        if strategy.serial {
-            let lanes = 1 << p.size.trailing_zeros().min(3);
-            return Self::Teams { team: 1, lanes, rows, step: 8, threads: 1 };
-        }
-        let pack = 16 / size_of::<T>();
-        let lanes = if is_packed && p.size.is_multiple_of(pack) { pack } else { 1 };
-        let team = (p.size / lanes).next_power_of_two().min(32);
-        let held_bytes = (p.size / lanes).div_ceil(team) * lanes * size_of::<T::Widened>();
-        let (step, threads) = match held_bytes {
-            ..=32 if rows == 1 && strategy.launch_bounds => (4, 512),
-            ..=32 => (4, 256),
-            _ => (2, 128),
-        };
-        Self::Teams { team, lanes, rows, step, threads }
-    }
-
-    /// The form for tensor cores, if it can be had. A block has `own` tiles of `rows` rows.
-    fn tiles<T: AnyFloat>(
-        device: &Device,
-        p: &Problem,
-        is_packed: bool,
-        own: usize,
-    ) -> Option<Self> {
-        let units = Strategy::of(device).tensor_cores?;
-        let bytes = p.size * size_of::<T>();
-        let fills_device = p.batch * p.key_heads * (p.rows() / 128) >= 2 * units;
-        // A thread has registers for 128 sums and their operands.
-        let strips = if own == 1 && bytes <= 256 && fills_device { 2 } else { 1 };
-        let step = if T::TYPE.is_half() && own * bytes <= 256 { 64 } else { 32 };
-        let form = Self::Tiles { strips, step };
-        let fits = form.shared_bytes::<T>(p, own) + 1024 <= device.summary().max_shared_bytes;
-        let suits = T::TYPE != Type::F64 && is_packed && bytes.is_multiple_of(16) && p.size <= 256;
-        (fits && suits).then_some(form)
-    }
-
-    fn shared_bytes<T: AnyFloat>(self, p: &Problem, own: usize) -> usize {
-        let Self::Tiles { strips, step } = self else { return 0 };
-        (own * TILE_THREADS / 2 * strips + 4 * step)
-            * ((p.size * size_of::<T>()).next_multiple_of(32) + 16)
-    }
-
-    /// Each kernel's name tells the file and the pass.
-    fn kernel<T: AnyFloat>(
-        self,
-        device: &Device,
-        size: usize,
-        name: &'static str,
-    ) -> Result<Kernel> {
-        static MODULES: Cache<(Target, Type, Form, usize, bool), warpline::Module> = Cache::new();
-        static KERNELS: Cache<(Target, Type, Form, usize, &str), Kernel> = Cache::new();
-
-        let is_backward = name.starts_with("of_");
-        let compile = || {
-            let source = |name, text| team::source_for::<T>(device, name, text);
-            let source = match self {
-                Self::Teams { team, lanes, rows, step, threads } => match is_backward {
-                    true => source("attention_backward.cu", include_str!("attention_backward.cu")),
-                    false => source("attention.cu", include_str!("attention.cu")),
-                }
-                .with_header("teams.h", include_str!("teams.h"))
-                .with_define("TEAM", team)
-                .with_define("LANES", lanes)
-                .with_define("PACKS", (size / lanes).div_ceil(team))
-                .with_define("ROWS", rows)
-                .with_define("STEP", step)
-                .with_define("THREADS", threads),
-                Self::Tiles { strips, step } => {
-                    source("attention_tiles.cu", include_str!("attention_tiles.cu"))
-                        .with_header("tiles.h", include_str!("tiles.h"))
-                        .with_define("BACKWARD", u8::from(is_backward))
-                        .with_define("STRIPS", strips)
-                        .with_define("STEP", step)
-                        .with_define("THREADS", TILE_THREADS)
-                }
-                Self::Join => source("join.cu", include_str!("join.cu")),
-            };
-            device.compile(
-                source
-                    .with_header("attention.h", include_str!("attention.h"))
-                    .with_define("SIZE", size),
-            )
-        };
-        KERNELS.get(&(Target::of(device), T::TYPE, self, size, name), || {
-            MODULES
-                .get(&(Target::of(device), T::TYPE, self, size, is_backward), compile)?
-                .kernel(name)
-        })
-    }
-
-    /// The threads of a block, and the teams among them or else the rows of its tile.
-    fn block(self, kernel: &Kernel) -> Result<[usize; 2]> {
-        Ok(match self {
-            Self::Teams { team, threads, .. } => {
-                let block = team::block_size(kernel, threads);
-                if block < team {
-                    crate::error::bail!(
-                        Unsupported,
-                        "attention needs blocks of {team} threads, but the device allows {block}"
-                    );
-                }
-                [block, block / team]
-            }
-            Self::Tiles { strips, .. } => [TILE_THREADS, TILE_THREADS / 2 * strips],
-            Self::Join => [team::block_size(kernel, team::BLOCK), 1],
-        })
-    }
-}
 
 /// The loop iterations that a thread may spend on each key, where its compiler unrolls nothing.
 const STEPS_EACH: usize = 64;
@@ -160,27 +21,20 @@ pub(super) unsafe fn forward<T: AnyFloat>(
     p: &Problem,
     call: &mut Forward<'_, T>,
 ) -> Result<()> {
-    let (device, is_packed) = (stream.device(), call.is_packed());
-    let (strategy, units) = (Strategy::of(device), device.summary().compute_units);
-    let most_parts = (p.capacity * p.size * size_of::<T>() / PART_BYTES / 2).max(1);
-    // Rows share their loads of keys, unless the device has a unit for each.
-    let rows = if p.all_rows() * most_parts <= units { 1 } else { p.rows().min(MOST_ROWS) };
-    let form = (p.rows() > MOST_ROWS && rows > 1)
-        .then(|| Form::tiles::<T>(device, p, is_packed, 1))
-        .flatten();
-    let form = form.unwrap_or_else(|| Form::teams::<T>(device, p, is_packed, rows));
+    let (device, strategy) = (stream.device(), Strategy::of(stream.device()));
+    let form = Form::forward::<T>(device, p, call.is_packed());
     let kernel = form.kernel::<T>(device, p.size, "attend")?;
     let [block, each] = form.block(&kernel)?;
     let (tile, most_keys) = match form {
-        Form::Teams { .. } if strategy.serial => (rows, 1024 * MOST_TERMS),
-        Form::Teams { .. } if strategy.short_loops => {
+        Form::Teams { rows, .. } if strategy.serial => (rows, 1024 * MOST_TERMS),
+        Form::Teams { rows, .. } if strategy.short_loops => {
             (rows, each * (SHORT_LOOP_STEPS / STEPS_EACH))
         }
-        Form::Teams { .. } => (rows, each * MOST_TERMS),
+        Form::Teams { rows, .. } => (rows, each * MOST_TERMS),
         _ => (each, 32 * MOST_TERMS),
     };
     let tiles = p.batch * p.key_heads * p.rows().div_ceil(tile);
-    let to_fill = (2 * units / tiles).clamp(1, most_parts);
+    let to_fill = (3 * device.summary().compute_units / tiles).clamp(1, p.useful_parts::<T>());
     let parts = to_fill.max(p.capacity.div_ceil(most_keys));
 
     let join = (parts > 1).then(|| Form::Join.kernel::<T>(device, p.size, "join")).transpose()?;
@@ -214,15 +68,8 @@ pub(super) unsafe fn backward<T: AnyFloat>(
     p: &Problem,
     call: &mut Backward<'_, T>,
 ) -> Result<()> {
-    let (device, is_packed) = (stream.device(), call.is_packed());
-    let form = Form::tiles::<T>(device, p, is_packed, 2).unwrap_or_else(|| {
-        match Form::teams::<T>(device, p, is_packed, 0) {
-            Form::Teams { team, lanes, rows, step, threads } => {
-                Form::Teams { team, lanes, rows, step: step.min(4), threads: threads.min(128) }
-            }
-            other => other,
-        }
-    });
+    let device = stream.device();
+    let form = Form::backward::<T>(device, p, call.is_packed());
     check_loop_steps(device, "a gradient", p.keys.max(p.rows()) * STEPS_EACH)?;
     let mut deltas = stream.alloc::<T::Widened>(p.all_rows())?;
     for (name, count) in [("of_queries", p.rows()), ("of_keys", p.keys)] {

@@ -2,6 +2,7 @@
 //! ones, so that the implementations below it see neither.
 
 mod cudnn;
+mod form;
 mod kernels;
 mod options;
 mod problem;

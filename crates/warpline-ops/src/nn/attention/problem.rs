@@ -120,6 +120,14 @@ impl Problem {
         self.batch * self.key_heads * self.rows()
     }
 
+    /// Into how many parts it pays to split a row's keys, if that helps to fill the device. Joining them
+    /// takes another kernel, and a cache is seldom full.
+    pub fn useful_parts<T>(&self) -> usize {
+        let bytes = self.capacity * self.size * size_of::<T>();
+        let whole = if self.capacity > self.keys { 128 << 10 } else { 64 << 10 };
+        if bytes <= whole { 1 } else { bytes / (32 << 10) }
+    }
+
     /// `Sizes` of `attention.h`.
     pub fn sizes(&self) -> [u64; 7] {
         let Self { batch, key_heads, group, queries, keys, capacity, is_causal, .. } = *self;

@@ -1,5 +1,6 @@
 // Products of tiles in shared memory on tensor cores, by one warp. A warp owns STRIPS strips of 16
-// rows, and meets STEP others at a time.
+// rows, and its block meets STEP others at a time. With several SLICES, all warps own the same rows, and
+// each meets one slice of those others.
 //
 // A `Fragment` is 16 by 8 sums. Lane `4 * g + t` has the columns `2 * t` and `2 * t + 1` of the rows `g`
 // and `g + 8`. Tensor cores take 11 bits of a `float`, so that is split in two, and needs three products.
@@ -7,7 +8,8 @@
 
 #include "attention.h"
 
-#define OWN (THREADS / 32 * STRIPS * 16)
+#define OWN (THREADS / 32 / SLICES * STRIPS * 16)
+#define MET (STEP / SLICES)
 #define ROW_BYTES ((SIZE * STORED_BYTES + 31) / 32 * 32)
 #define COLUMNS (ROW_BYTES / STORED_BYTES)
 // An odd number of packs, so that eight rows lie in different banks.
@@ -15,7 +17,8 @@
 #define LOG2_E 1.4426950408889634f
 
 #define LANE (threadIdx.x % 32)
-#define FIRST_OF_WARP (threadIdx.x / 32 * STRIPS * 16)
+#define FIRST_OF_WARP (threadIdx.x / 32 / SLICES * STRIPS * 16)
+#define SLICE (threadIdx.x / 32 % SLICES)
 
 // The two rows of each strip that a lane has, and their place in the block's tile.
 #define EACH_ROW UNROLLED(strip, STRIPS) UNROLLED(side, 2)
@@ -26,7 +29,7 @@
 #define AT(fragments) fragments[strip][n][side * 2 + odd]
 
 typedef float Fragment[4];
-typedef Fragment Scores[STRIPS][STEP / 8];
+typedef Fragment Scores[STRIPS][MET / 8];
 typedef Fragment Sums[STRIPS][COLUMNS / 8];
 
 FUNCTION unsigned in_shared(const void* at) { return (unsigned)__cvta_generic_to_shared(at); }
@@ -115,7 +118,7 @@ FUNCTION void score(Scores& scores, const char* own, const char* others) {
             LOAD_MATRICES("", a[strip].high, own + strip * 16 * PITCH + i * 32);
             a[strip].split();
         }
-        UNROLLED(n, STEP / 16) {
+        UNROLLED(n, MET / 16) {
             LOAD_MATRICES("", b.high, others + n * 16 * PITCH + i * 32);
             b.split();
             UNROLLED(strip, STRIPS) multiply_add(scores[strip] + 2 * n, a[strip], b);
@@ -127,8 +130,8 @@ FUNCTION void score(Scores& scores, const char* own, const char* others) {
 FUNCTION void gather(Sums& sums, const Scores& weights, const char* others) {
 #if STORED_BYTES == 4
     // The order of the terms is free, so a lane's two columns stand for the terms `t` and `t + 4`.
-    Words a[STRIPS][STEP / 8];
-    UNROLLED(strip, STRIPS) UNROLLED(i, STEP / 8) {
+    Words a[STRIPS][MET / 8];
+    UNROLLED(strip, STRIPS) UNROLLED(i, MET / 8) {
         UNROLLED(word, 4) a[strip][i].high[word] = __float_as_uint(weights[strip][i][word % 2 * 2 + word / 2]);
         a[strip][i].split();
     }
@@ -137,7 +140,7 @@ FUNCTION void gather(Sums& sums, const Scores& weights, const char* others) {
         // Tensor cores round their sums towards 0, which would add up over a long row.
         Fragment fresh[STRIPS][2] = {};
         const int second = 16 * n + 8 < COLUMNS ? 8 : 0;
-        UNROLLED(i, STEP / 8) {
+        UNROLLED(i, MET / 8) {
             Words b;
             UNROLLED(word, 4) b.high[word] = column[(8 * i + word % 2) * (PITCH / 4) + 16 * n + word / 2 * second];
             b.split();
@@ -150,7 +153,7 @@ FUNCTION void gather(Sums& sums, const Scores& weights, const char* others) {
     }
 #else
     others += LANE % 16 * PITCH + LANE / 16 * 16;
-    UNROLLED(i, STEP / 16) {
+    UNROLLED(i, MET / 16) {
         Words a[STRIPS], b;
         UNROLLED(strip, STRIPS) UNROLLED(word, 4) {
             const float* pair = weights[strip][2 * i + word / 2] + word % 2 * 2;

@@ -1,11 +1,9 @@
 // A linear layer and its epilogue for ROWS rows, which takes as long as reading the weights does.
-// Each team has one output. A row is `packs` times LANES inputs.
+// Each team has one output.
+// A row is `packs` times LANES inputs, of which a thread loads BATCH at once.
 #include "activation.h"
 #include "early.h"
 #include "stored.h"
-
-// The loads of weights that a thread has in flight.
-#define BATCH 4
 
 #if SERIAL
 typedef struct { stored lane[LANES]; } Pack;
@@ -40,25 +38,30 @@ __global__ void few_rows(__global const stored* x, __global const stored* weight
     if (bias) PREFETCH(bias + output);
     await_earlier_kernels();
 
-    real added[ROWS], chains[ROWS][CHAINS];
-    const real offset = bias ? TO_REAL(bias[output]) : 0;
+    // Nothing here branches on a load, so that all of them are in flight together.
+    stored added[ROWS];
+    const stored offset = bias ? bias[output] : 0;
+    real chains[ROWS][CHAINS];
     UNROLLED(r, ROWS) {
-        added[r] = residual ? TO_REAL(residual[r * outputs + output]) : 0;
+        added[r] = residual ? residual[r * outputs + output] : 0;
         UNROLLED(c, CHAINS) chains[r][c] = 0;
     }
-#define ADD_TERMS(factors, at)                                                                 \
-    UNROLLED(r, ROWS) {                                                                        \
-        const Pack terms = inputs[r * packs + (at)];                                           \
-        UNROLLED(l, LANES)                                                                     \
-            chains[r][l % CHAINS] += TO_REAL((factors).lane[l]) * TO_REAL(terms.lane[l]);      \
-    }
 #if SERIAL
-    for (unsigned at = 0; at < packs; at++) ADD_TERMS(weights[at], at)
+    for (unsigned at = 0; at < packs; at++) UNROLLED(r, ROWS) for (int l = 0; l < LANES; l++)
+        chains[r][l] += TO_REAL(weights[at].lane[l]) * TO_REAL(inputs[r * packs + at].lane[l]);
 #else
     for (unsigned first = member; first < packs; first += BATCH * team) {
-        Pack held[BATCH];
-        UNROLLED(b, BATCH) if (first + b * team < packs) held[b] = weights[first + b * team];
-        UNROLLED(b, BATCH) if (first + b * team < packs) ADD_TERMS(held[b], first + b * team)
+        Pack factors[BATCH], terms[BATCH][ROWS];
+        UNROLLED(b, BATCH) {
+            const unsigned at = first + b * team < packs ? first + b * team : first;
+            factors[b] = weights[at];
+            UNROLLED(r, ROWS) terms[b][r] = inputs[r * packs + at];
+        }
+        UNROLLED(b, BATCH) UNROLLED(r, ROWS) {
+            real sum = 0;
+            UNROLLED(l, LANES) sum += TO_REAL(factors[b].lane[l]) * TO_REAL(terms[b][r].lane[l]);
+            chains[r][0] += first + b * team < packs ? sum : 0;
+        }
     }
 #endif
 
@@ -73,5 +76,5 @@ __global__ void few_rows(__global const stored* x, __global const stored* weight
 #endif
     if (member != 0 || !is_inside) return;
     UNROLLED(r, ROWS)
-        y[r * outputs + output] = TO_STORED(activated(sums.row[r] + offset + added[r], activation));
+        y[r * outputs + output] = TO_STORED(activated(sums.row[r] + TO_REAL(offset) + TO_REAL(added[r]), activation));
 }

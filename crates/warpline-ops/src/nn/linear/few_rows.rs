@@ -11,18 +11,19 @@ use crate::team;
 /// With more rows, a matrix product is faster.
 const MOST_ROWS: usize = 4;
 
-/// `BATCH` of the kernel.
+/// The most loads of weights that a thread has in flight.
 const PACKS_EACH: usize = 4;
 
 /// The terms that a thread adds one by one. More would lose accuracy.
 const MOST_TERMS: usize = 1024;
 
-fn kernel<T: AnyFloat>(device: &Device, rows: usize, lanes: usize) -> Result<Kernel> {
-    static KERNELS: Cache<(Target, Type, [usize; 2]), Kernel> = Cache::new();
-    KERNELS.get(&(Target::of(device), T::TYPE, [rows, lanes]), || {
+fn kernel<T: AnyFloat>(device: &Device, [rows, lanes, batch]: [usize; 3]) -> Result<Kernel> {
+    static KERNELS: Cache<(Target, Type, [usize; 3]), Kernel> = Cache::new();
+    KERNELS.get(&(Target::of(device), T::TYPE, [rows, lanes, batch]), || {
         let source = team::source_for::<T>(device, "few_rows.cu", include_str!("few_rows.cu"))
             .with_header("activation.h", include_str!("../common/activation.h"))
             .with_define("ROWS", rows)
+            .with_define("BATCH", batch)
             .with_define("LANES", lanes);
         device.compile(source)?.kernel("few_rows")
     })
@@ -40,15 +41,21 @@ pub(super) fn run<T: AnyFloat>(
     let is_packed = inputs.is_multiple_of(lanes)
         && (strategy.serial || team::starts_pack(x) && team::starts_pack(weight));
     let is_on_host = strategy.serial && strategy.products == Products::Host;
-    if rows > MOST_ROWS || layer.is_by_columns || !is_packed || is_on_host {
+    // Tensor cores win sooner.
+    let most_rows =
+        if T::TYPE.is_half() && strategy.products == Products::Cublas { 2 } else { MOST_ROWS };
+    if rows > most_rows || layer.is_by_columns || !is_packed || is_on_host {
         return Ok(false);
     }
-    let (kernel, packs) = (kernel::<T>(device, rows, lanes)?, inputs / lanes);
+    let packs = inputs / lanes;
+    let wanted = packs.div_ceil(PACKS_EACH).next_power_of_two();
+    let batch = if strategy.serial { 1 } else { packs.div_ceil(wanted).max(3) };
+    let kernel = kernel::<T>(device, [rows, lanes, batch])?;
     let (block, team, terms) = if strategy.serial {
         (team::block_size(&kernel, 64), 1, packs)
     } else {
         let block = team::block_size(&kernel, team::BLOCK);
-        let team = packs.div_ceil(PACKS_EACH).next_power_of_two().min(block);
+        let team = wanted.min(block);
         (block, team, inputs / team)
     };
     if terms > MOST_TERMS {
