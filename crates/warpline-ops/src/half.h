@@ -5,10 +5,22 @@
 
 FUNCTION float widen_bf16(uint16_t bits) { return __uint_as_float((uint32_t)bits << 16); }
 
+#if defined(__CUDA_ARCH__) && INLINE_PTX && __CUDA_ARCH__ >= 800
+
+FUNCTION uint16_t narrow_bf16(float x) {
+    uint16_t bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+}
+
+#else
+
 FUNCTION uint16_t narrow_bf16(float x) {
     const uint32_t bits = __float_as_uint(x);
     return (uint16_t)((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
+
+#endif
 
 #if defined(__CUDA_ARCH__) && INLINE_PTX
 

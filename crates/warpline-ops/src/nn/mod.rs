@@ -10,13 +10,14 @@ mod lrn;
 mod pool;
 mod rnn;
 mod softmax;
+mod transformer;
 
 pub use batch_norm::{
     BatchNorm, batch_norm, batch_norm_backward, batch_norm_training, batch_norm_training_backward,
 };
 pub use common::{
-    Activation, Epilogue, Layout, activate, activate_backward, activate_backward_in_place,
-    activate_in_place,
+    Activation, Epilogue, Layout, activate, activate_backward, activate_backward_from_input,
+    activate_backward_in_place, activate_in_place,
 };
 pub use conv::{
     Conv2d, conv2d, conv2d_backward_bias, conv2d_backward_input, conv2d_backward_weight,
@@ -30,3 +31,7 @@ pub use lrn::{LocalResponseNorm, local_response_norm, local_response_norm_backwa
 pub use pool::{Pool2d, avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward};
 pub use rnn::{Rnn, RnnCell, RnnStates, rnn, rnn_backward, rnn_training};
 pub use softmax::{log_softmax, log_softmax_backward, softmax, softmax_backward};
+pub use transformer::{
+    Norm, Rotary, Sampling, embedding, embedding_backward, layer_norm, layer_norm_backward,
+    rms_norm, rms_norm_backward, rotary, rotary_in_place, sample,
+};

@@ -17,6 +17,7 @@ mod view;
 
 pub use assemble::{concatenate, copy, make};
 pub(crate) use layout::{Layout, broadcast_shapes};
+pub(crate) use moving::Widest;
 pub(crate) use shape::element_count;
 pub use shared::SharedTensor;
 pub use untyped::{DType, HasDType, UntypedTensor};

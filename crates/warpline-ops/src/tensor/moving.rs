@@ -24,7 +24,7 @@ const LEAST_SIDE: usize = 8;
 /// Only its alignment matters.
 #[derive(Clone, Copy)]
 #[repr(C, align(16))]
-struct Widest([u8; 16]);
+pub(crate) struct Widest([u8; 16]);
 
 // SAFETY: it is 16 bytes, with no padding.
 unsafe impl Element for Widest {}

@@ -1,9 +1,12 @@
 //! Functions that apply to each element alone, and their gradients.
 
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
 use warpline::{Result, Stream};
 
+use crate::error::bail;
 use crate::fused::{Expr, map};
-use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
+use crate::{AnyFloat, Float, Tensor, TensorMut, TensorView, TensorViewMut};
 
 /// A function that applies to each element alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,32 +39,86 @@ impl Activation {
         }
     }
 
-    pub(crate) fn of<T: Float>(self, x: Expr<'_, T>) -> Expr<'_, T> {
+    /// The function, for use in a [closure](crate::fused). A 16-bit float is computed in `f32`, and
+    /// rounded once.
+    ///
+    /// ```
+    /// use warpline_ops::{fused, make, nn::Activation};
+    ///
+    /// let stream = warpline::Device::best()?.new_stream()?;
+    /// let (gate, up) = (stream.upload(&[0.0f32, 32.0])?, stream.upload(&[5.0f32, 0.5])?);
+    /// let y = make(|y| fused::map(&stream, (&gate, &up), y, |gate, up| Activation::Silu.of(gate) * up))?;
+    /// assert_eq!(y.to_vec()?, [0.0, 16.0]);
+    /// # Ok::<(), warpline::Error>(())
+    /// ```
+    pub fn of<T: AnyFloat>(self, x: Expr<'_, T>) -> Expr<'_, T> {
+        self.value(x.cast::<T::AsReal>()).cast()
+    }
+
+    fn value<T: Float>(self, x: Expr<'_, T>) -> Expr<'_, T> {
         match self {
             Self::Sigmoid => ((-x).exp() + T::ONE).recip(),
             Self::Relu => x.maximum(T::ZERO),
             Self::Tanh => x.tanh(),
-            Self::Gelu => {
-                let [half, scale] = [0.5, std::f64::consts::FRAC_1_SQRT_2].map(T::from_f64);
-                x * half * ((x * scale).erf() + T::ONE)
-            }
-            Self::GeluTanh => {
-                let [half, scale, cubic] =
-                    [0.5, 0.797_884_560_802_865_4, 0.044715].map(T::from_f64);
-                x * half * (((x + x * x * x * cubic) * scale).tanh() + T::ONE)
-            }
+            Self::Gelu => x * normal_below(x),
+            Self::GeluTanh => x * T::from_f64(0.5) * (tanh_in_gelu(x) + T::ONE),
             Self::Silu => x / ((-x).exp() + T::ONE),
         }
     }
 
-    fn gradient<'t, T: Float>(self, y: Expr<'t, T>, dy: Expr<'t, T>) -> Expr<'t, T> {
+    /// Whether its output leaves its slope open.
+    fn needs_input(self) -> bool {
+        matches!(self, Self::Gelu | Self::GeluTanh | Self::Silu)
+    }
+
+    fn expect_gradient_from_output(self) -> Result<()> {
+        if self.needs_input() {
+            bail!(
+                InvalidInput,
+                "the gradient of {self:?} does not follow from its output: use \
+                 `activate_backward_from_input`"
+            );
+        }
+        Ok(())
+    }
+
+    /// `at` is the input if the function needs that, and otherwise the output.
+    fn gradient<'t, T: Float>(self, at: Expr<'t, T>, dy: Expr<'t, T>) -> Expr<'t, T> {
+        let [half, density, scale, cubic] =
+            [0.5, ROOT_2_OVER_PI / 2.0, ROOT_2_OVER_PI, 3.0 * CUBIC].map(T::from_f64);
         match self {
-            Self::Sigmoid => dy * (-y + T::ONE) * y,
-            Self::Relu => y.le(T::ZERO).select(T::ZERO, dy),
-            Self::Tanh => dy * (-y).mul_add(y, T::ONE),
-            Self::Gelu | Self::GeluTanh | Self::Silu => unimplemented!(),
+            Self::Sigmoid => dy * (-at + T::ONE) * at,
+            Self::Relu => at.le(T::ZERO).select(T::ZERO, dy),
+            Self::Tanh => dy * (-at).mul_add(at, T::ONE),
+            Self::Gelu => dy * (at * density).mul_add((-at * at * half).exp(), normal_below(at)),
+            Self::GeluTanh => {
+                let (tanh, inner) = (tanh_in_gelu(at), (at * at).mul_add(cubic, T::ONE) * scale);
+                dy * half * (at * (-tanh).mul_add(tanh, T::ONE)).mul_add(inner, tanh + T::ONE)
+            }
+            Self::Silu => {
+                let sigmoid = Self::Sigmoid.value(at);
+                dy * sigmoid * at.mul_add(-sigmoid + T::ONE, T::ONE)
+            }
         }
     }
+
+    fn gradient_from_output<'t, T: AnyFloat>(self, y: Expr<'t, T>, dy: Expr<'t, T>) -> Expr<'t, T> {
+        self.gradient(y.cast::<T::AsReal>(), dy.cast()).cast()
+    }
+}
+
+/// The constants of [`Activation::GeluTanh`].
+const ROOT_2_OVER_PI: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+const CUBIC: f64 = 0.044715;
+
+/// The probability that a standard normal value is below `x`.
+fn normal_below<T: Float>(x: Expr<'_, T>) -> Expr<'_, T> {
+    ((x * T::from_f64(FRAC_1_SQRT_2)).erf() + T::ONE) * T::from_f64(0.5)
+}
+
+fn tanh_in_gelu<T: Float>(x: Expr<'_, T>) -> Expr<'_, T> {
+    let [cubic, linear] = [ROOT_2_OVER_PI * CUBIC, ROOT_2_OVER_PI].map(T::from_f64);
+    ((x * x).mul_add(cubic, linear) * x).tanh()
 }
 
 /// `y = activation(x)`.
@@ -78,7 +135,7 @@ impl Activation {
 ///
 /// # Errors
 /// If the shapes differ, an input has never been written, or a tensor is on another device.
-pub fn activate<T: Float>(
+pub fn activate<T: AnyFloat>(
     stream: &Stream,
     activation: Activation,
     x: impl Tensor<Element = T>,
@@ -95,7 +152,7 @@ pub fn activate<T: Float>(
 ///
 /// # Errors
 /// As [`activate`].
-pub fn activate_in_place<T: Float>(
+pub fn activate_in_place<T: AnyFloat>(
     stream: &Stream,
     activation: Activation,
     mut x: impl TensorMut<Element = T>,
@@ -107,8 +164,8 @@ pub fn activate_in_place<T: Float>(
 /// The gradient `dx` of an activation's input, from its output `y` and that one's gradient `dy`.
 ///
 /// # Errors
-/// As [`activate`].
-pub fn activate_backward<T: Float>(
+/// As [`activate`], and for GELU and SiLU, which need [`activate_backward_from_input`].
+pub fn activate_backward<T: AnyFloat>(
     stream: &Stream,
     activation: Activation,
     y: impl Tensor<Element = T>,
@@ -116,9 +173,10 @@ pub fn activate_backward<T: Float>(
     mut dx: impl TensorMut<Element = T>,
 ) -> Result<()> {
     let run = |y: TensorView<'_, T>, dy: TensorView<'_, T>, mut dx: TensorViewMut<'_, T>| {
+        activation.expect_gradient_from_output()?;
         dy.expect_shape("dy", y.shape())?;
         dx.expect_shape("dx", y.shape())?;
-        map::overwrite(stream, (y, dy), dx, |y, dy| activation.gradient(y, dy))
+        map::overwrite(stream, (y, dy), dx, |y, dy| activation.gradient_from_output(y, dy))
     };
     run(y.as_tensor(), dy.as_tensor(), dx.as_tensor_mut())
         .map_err(|error| error.about("activate_backward"))
@@ -127,17 +185,42 @@ pub fn activate_backward<T: Float>(
 /// As [`activate_backward`], but `dx` replaces `dy`.
 ///
 /// # Errors
-/// As [`activate`].
-pub fn activate_backward_in_place<T: Float>(
+/// As [`activate_backward`].
+pub fn activate_backward_in_place<T: AnyFloat>(
     stream: &Stream,
     activation: Activation,
     y: impl Tensor<Element = T>,
     mut dy: impl TensorMut<Element = T>,
 ) -> Result<()> {
     let run = |y: TensorView<'_, T>, mut dy: TensorViewMut<'_, T>| {
+        activation.expect_gradient_from_output()?;
         dy.expect_shape("dy", y.shape())?;
-        map::update(stream, y, dy, |y, dy| activation.gradient(y, dy))
+        map::update(stream, y, dy, |y, dy| activation.gradient_from_output(y, dy))
     };
     run(y.as_tensor(), dy.as_tensor_mut())
         .map_err(|error| error.about("activate_backward_in_place"))
+}
+
+/// The gradient `dx` of any activation's input `x`, from that and the gradient `dy` of the output.
+///
+/// # Errors
+/// As [`activate`].
+pub fn activate_backward_from_input<T: AnyFloat>(
+    stream: &Stream,
+    activation: Activation,
+    x: impl Tensor<Element = T>,
+    dy: impl Tensor<Element = T>,
+    mut dx: impl TensorMut<Element = T>,
+) -> Result<()> {
+    let run = |x: TensorView<'_, T>, dy: TensorView<'_, T>, mut dx: TensorViewMut<'_, T>| {
+        dy.expect_shape("dy", x.shape())?;
+        dx.expect_shape("dx", x.shape())?;
+        map::overwrite(stream, (x, dy), dx, |x, dy| {
+            let x = x.cast::<T::AsReal>();
+            let at = if activation.needs_input() { x } else { activation.value(x) };
+            activation.gradient(at, dy.cast()).cast()
+        })
+    };
+    run(x.as_tensor(), dy.as_tensor(), dx.as_tensor_mut())
+        .map_err(|error| error.about("activate_backward_from_input"))
 }

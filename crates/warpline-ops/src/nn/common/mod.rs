@@ -6,7 +6,8 @@ mod epilogue;
 mod layout;
 
 pub use activation::{
-    Activation, activate, activate_backward, activate_backward_in_place, activate_in_place,
+    Activation, activate, activate_backward, activate_backward_from_input,
+    activate_backward_in_place, activate_in_place,
 };
 pub(super) use channels::{Channels, MOMENTS, Sums};
 pub use epilogue::Epilogue;
