@@ -18,8 +18,8 @@ typedef uint8_t Index;
 #define BATCH 4
 
 // A team copies one row.
-__global__ void gather(__global const stored* __restrict__ table, INDICES,
-                       __global stored* __restrict__ y, unsigned width, unsigned team_bits) {
+__global__ void ROOMY gather(__global const stored* __restrict__ table, INDICES,
+                             __global stored* __restrict__ y, unsigned width, unsigned team_bits) {
     if (TEAM_INDEX >= count) return;
     const uint64_t index = indices[TEAM_INDEX];
     y += TEAM_INDEX * width;

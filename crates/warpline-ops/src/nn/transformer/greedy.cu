@@ -11,9 +11,10 @@
 
 // A team searches one of the `parts` of a row, which have `each` logits. If there are several, it
 // writes its best to `found`, and otherwise the token.
-__global__ void search_parts(__global const stored* __restrict__ logits, __global uint64_t* __restrict__ found,
-                             __global uint32_t* __restrict__ tokens, size_t rows, unsigned len,
-                             unsigned each, unsigned team_bits) {
+__global__ void ROOMY
+    search_parts(__global const stored* __restrict__ logits, __global uint64_t* __restrict__ found,
+                 __global uint32_t* __restrict__ tokens, size_t rows, unsigned len, unsigned each,
+                 unsigned team_bits) {
     const size_t row = TEAM_INDEX, parts = gridDim.y, part = blockIdx.y;
     const unsigned from = blockIdx.y * each, to = row < rows ? min(from + each, len) : 0;
     Best best = best_among(logits + min(row, rows - 1) * len, from + MEMBER, to, TEAM);

@@ -15,7 +15,9 @@ typedef uint32_t Key;
 
 FUNCTION Key key_of(real x) {
     const Key sign = (Key)1 << (KEY_BITS - 1), bits = BITS_OF(x), size = bits & ~sign;
-    return x != x ? ~(Key)0 : bits & sign ? sign - size : sign + size;
+    // With a choice in the place of this mask, g++ does not vectorise the search.
+    const Key if_nan = (Key)0 - (x != x);
+    return if_nan | (bits & sign ? sign - size : sign + size);
 }
 
 // No logit has the key 0.
@@ -28,7 +30,20 @@ FUNCTION Best better(Best a, Best b) {
 }
 
 // The loads that a thread has in flight.
-#define BATCH 8
+#define BATCH (SERIAL ? 1 : 8)
+
+// Runs the statement for every `step`th `token` and its `logit`.
+#define EACH_LOGIT(from, to, step, statement)                          \
+    for (unsigned at = from; at < (to); at += BATCH * (step)) {        \
+        stored batch[BATCH];                                           \
+        UNROLLED for (unsigned k = 0; k < BATCH; k++)                  \
+            batch[k] = logits[min(at + k * (step), (to) - 1)];         \
+        UNROLLED for (unsigned k = 0; k < BATCH; k++) {                \
+            const uint32_t token = at + k * (step);                    \
+            const real logit = TO_REAL(batch[k]);                      \
+            if (token < (to)) { statement; }                           \
+        }                                                              \
+    }
 
 #if SERIAL
 
@@ -57,15 +72,7 @@ TEAM_REDUCTION(team_best, Best, better)
 // The first of the greatest among every `step`th logit.
 FUNCTION Best best_among(__global const stored* logits, unsigned from, unsigned to, unsigned step) {
     Best best = {0, 0};
-    for (unsigned at = from; at < to; at += BATCH * step) {
-        stored batch[BATCH];
-        // Beyond the end it reads the first again, which cannot be better than itself.
-        UNROLLED for (unsigned k = 0; k < BATCH; k++) batch[k] = logits[at + k * step < to ? at + k * step : at];
-        UNROLLED for (unsigned k = 0; k < BATCH; k++) {
-            const Key key = key_of(TO_REAL(batch[k]));
-            if (key > best.key) best.key = key, best.index = at + k * step;
-        }
-    }
+    EACH_LOGIT(from, to, step, if (key_of(logit) > best.key) (best.key = key_of(logit), best.index = token))
     return best;
 }
 

@@ -41,13 +41,14 @@ __global__ void __launch_bounds__(MAX_BLOCK) normalize(PARAMETERS) {
 #if CENTERED
     EACH_TILE {
         if (LONG) { TAKE_VALUES }
-        EACH_HELD(mean += is_inside ? held[e] : 0)
+        ADD_HELD(mean, held[e])
     }
     mean = team_sum(mean, TEAM, totals) * share;
 #endif
     EACH_TILE {
         if (LONG) { TAKE_VALUES }
-        EACH_HELD(held[e] -= mean; squares += is_inside ? held[e] * held[e] : 0)
+        EACH_HELD(held[e] -= mean)
+        ADD_HELD(squares, held[e] * held[e])
     }
     const real scale = scale_for(team_sum(squares, TEAM, all_squares), share, epsilon);
     if (TEAM_INDEX >= rows) return;

@@ -60,15 +60,26 @@ TEAM_REDUCTION(team_sum, real, plus)
 // A thread holds HELD elements. Its team's make a tile, which is the whole row unless LONG.
 #define PACKS (HELD / LANES)
 #define PACK_INDEX(p) (tile + (p) * TEAM + MEMBER)
+#define IS_INSIDE (PACK_INDEX(p) < len / LANES)
 
 // Runs the statement for the `k`th lane of each pack `p`, which is element `e` of those held.
-#define EACH_HELD(statement)                                     \
-    UNROLLED for (unsigned p = 0; p < PACKS; p++)                \
-        UNROLLED for (unsigned k = 0; k < LANES; k++) {          \
-            const unsigned e = p * LANES + k;                    \
-            const bool is_inside = PACK_INDEX(p) < len / LANES;  \
-            statement;                                           \
+#define EACH_HELD(statement)                            \
+    UNROLLED for (unsigned p = 0; p < PACKS; p++)       \
+        UNROLLED for (unsigned k = 0; k < LANES; k++) { \
+            const unsigned e = p * LANES + k;           \
+            statement;                                  \
         }
+
+// Adds `term` to `sum` for each element that is inside the row.
+#define ADD_HELD(sum, term)                                  \
+    UNROLLED for (unsigned p = 0; p < PACKS; p++) {          \
+        real part = 0;                                       \
+        UNROLLED for (unsigned k = 0; k < LANES; k++) {      \
+            const unsigned e = p * LANES + k;                \
+            part += term;                                    \
+        }                                                    \
+        if (IS_INSIDE) sum += part;                          \
+    }
 
 // Beyond the row's end it reads the last pack again, since a branch would keep loads apart.
 #define LOAD(packs, row)                          \
@@ -77,7 +88,7 @@ TEAM_REDUCTION(team_sum, real, plus)
 
 #define STORE(row, packs)                         \
     UNROLLED for (unsigned p = 0; p < PACKS; p++) \
-        if (PACK_INDEX(p) < len / LANES) PACK_TO(row, PACK_INDEX(p)) = packs[p]
+        if (IS_INSIDE) PACK_TO(row, PACK_INDEX(p)) = packs[p]
 
 #define VALUE(packs) TO_REAL(packs[p].lane[k])
 

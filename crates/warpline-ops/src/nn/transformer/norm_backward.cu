@@ -52,6 +52,9 @@ TEAM_REDUCTION(team_sums, Sums, both)
 
 #define COLUMN ((size_t)PACK_INDEX(p) * LANES + k)
 
+// With registers to spare, each row is loaded while the one before it is worked on.
+#define AHEAD (!LONG && (HELD <= 8 || LANES == 8))
+
 // Teams beyond the last row repeat it, as they take part in the barriers.
 #define START_OF(row) (min(row, rows - 1) * len)
 #define LOAD_ROW(row) LOAD(xs, x + START_OF(row)); LOAD(dys, dy + START_OF(row))
@@ -71,8 +74,7 @@ TEAM_REDUCTION(team_sums, Sums, both)
     }                                                                                   \
     __syncthreads();
 
-// If LONG, a block is one team, and keeps its sums in its part. Otherwise they are in registers, and
-// each row is loaded while the one before it is worked on.
+// If LONG, a block is one team, and keeps its sums in its part. Otherwise they are in registers.
 __global__ void __launch_bounds__(MAX_BLOCK) gradients(PARAMETERS) {
     __shared__ real totals[SCRATCH(MAX_BLOCK)];
     __shared__ Sums all_sums[SCRATCH(MAX_BLOCK)];
@@ -83,23 +85,25 @@ __global__ void __launch_bounds__(MAX_BLOCK) gradients(PARAMETERS) {
     Pack xs[PACKS], dys[PACKS], weights[PACKS];
     real held[HELD], slopes[HELD], next_origin = origin_of(x + START_OF(TEAM_INDEX));
 #if LONG
-    EACH_TILE EACH_HELD(if (is_inside) parts[COLUMN] = 0; if (is_inside && CENTERED) parts[len + COLUMN] = 0)
+    EACH_TILE EACH_HELD(if (IS_INSIDE) parts[COLUMN] = 0; if (IS_INSIDE && CENTERED) parts[len + COLUMN] = 0)
 #else
     real dweights[HELD] = {0}, dbiases[HELD] = {0};
     LOAD(weights, weight);
-    LOAD_ROW(TEAM_INDEX);
+    if (AHEAD) { LOAD_ROW(TEAM_INDEX); }
 #endif
     for (size_t first = blockIdx.x * each; first < rows; first += teams) {
         const size_t row = first + (threadIdx.x >> team_bits);
         const real origin = next_origin;
-        if (!LONG) { TAKE_VALUES LOAD_ROW(row + teams); }
+        if (!LONG && !AHEAD) { LOAD_ROW(row); }
+        if (!LONG) { TAKE_VALUES }
+        if (AHEAD) { LOAD_ROW(row + teams); }
         next_origin = origin_of(x + START_OF(row + teams));
 
         real mean = 0;
 #if CENTERED
         EACH_TILE {
             TAKE_TILE
-            EACH_HELD(mean += is_inside ? held[e] : 0)
+            ADD_HELD(mean, held[e])
         }
         mean = team_sum(mean, TEAM, totals) * share;
 #else
@@ -109,9 +113,9 @@ __global__ void __launch_bounds__(MAX_BLOCK) gradients(PARAMETERS) {
         Sums sums = {0, 0, 0};
         EACH_TILE {
             TAKE_TILE
-            EACH_HELD(const real centered = is_inside ? held[e] - mean : 0;
-                      const real g = is_inside ? slopes[e] * VALUE(weights) : 0;
-                      sums.squares += centered * centered; sums.gs += g; sums.products += g * centered)
+            ADD_HELD(sums.squares, (held[e] - mean) * (held[e] - mean))
+            ADD_HELD(sums.gs, slopes[e] * VALUE(weights))
+            ADD_HELD(sums.products, slopes[e] * VALUE(weights) * (held[e] - mean))
         }
         sums = team_sums(sums, TEAM, all_sums);
         const real scale = scale_for(sums.squares, share, epsilon);
@@ -124,8 +128,8 @@ __global__ void __launch_bounds__(MAX_BLOCK) gradients(PARAMETERS) {
                       results[p].lane[k] = TO_STORED(input_gradient(g, held[e], scale, g_mean, product_mean)))
             STORE(dx + row * len, results);
 #if LONG
-            EACH_HELD(if (is_inside) parts[COLUMN] += slopes[e] * held[e];
-                      if (is_inside && CENTERED) parts[len + COLUMN] += slopes[e])
+            EACH_HELD(if (IS_INSIDE) parts[COLUMN] += slopes[e] * held[e];
+                      if (IS_INSIDE && CENTERED) parts[len + COLUMN] += slopes[e])
 #else
             EACH_HELD(dweights[e] += slopes[e] * held[e]; dbiases[e] += slopes[e])
 #endif

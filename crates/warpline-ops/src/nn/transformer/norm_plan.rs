@@ -3,9 +3,9 @@
 use warpline::{Device, DeviceView, DeviceViewMut, Grid, Kernel, KernelParameters, Result, Stream};
 
 use super::kernels::{File, Teams, busy_threads, lanes, largest_block};
+use crate::AnyFloat;
 use crate::float::Real;
-use crate::strategy::{Strategy, check_loop_steps};
-use crate::{AnyFloat, team};
+use crate::strategy::{SHORT_LOOP_STEPS, Strategy, check_loop_steps};
 
 /// One of the two files, with its kernel for rows and the most threads in a block of that.
 struct Pass {
@@ -134,7 +134,9 @@ impl Problem {
             return zeros(dweight).and_then(|()| dbias.map_or(Ok(()), zeros));
         }
         let lanes = lanes(device, self.len, &[x, weight, dy, dx.as_view()]);
-        let held = if size_of::<T>() == 8 || self.len <= 8 * FEW { FEW } else { 2 * FEW };
+        // Only packs of 16-bit floats leave registers both to hold more and to load a row ahead.
+        let short = if lanes == 8 { 8 } else { largest_block(device, BACKWARD.max_block) };
+        let held = if size_of::<T>() == 8 || self.len <= short * FEW { FEW } else { 2 * FEW };
         let plan = self.plan::<T>(device, &BACKWARD, [lanes, held])?;
         let add_parts = BACKWARD.file.kernel::<T>(device, plan.macros, "add_parts")?;
         let (blocks, block) = self.blocks(device, &plan);
@@ -165,11 +167,10 @@ impl Problem {
         }
         let Teams { size, block } = plan.teams;
         let turns = match strategy.short_loops {
-            true => (crate::strategy::SHORT_LOOP_STEPS / 2 / plan.steps).max(1),
+            true => (SHORT_LOOP_STEPS / 2 / plan.steps).max(1),
             false => MAX_TURNS,
         };
-        let (most, filling) =
-            (self.rows.div_ceil(block / size), busy_threads(device) / block.max(team::BLOCK));
+        let (most, filling) = (self.rows.div_ceil(block / size), busy_threads(device) / block);
         (most.min(filling).max(most.div_ceil(turns)), block)
     }
 }

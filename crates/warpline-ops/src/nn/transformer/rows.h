@@ -6,6 +6,9 @@
 
 #define UNROLLED _Pragma("unroll")
 
+// For a kernel with a batch of loads. NVIDIA's compiler would rather wait for each than use more registers.
+#define ROOMY __launch_bounds__(BLOCK, 4)
+
 #define TEAM_INDEX (THREAD_INDEX >> team_bits)
 #define TEAM (SERIAL ? 1u : 1u << team_bits)
 #define MEMBER (threadIdx.x & (TEAM - 1))

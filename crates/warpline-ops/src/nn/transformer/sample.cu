@@ -17,13 +17,13 @@
 #if SERIAL
 #define BARRIER()
 #define THREADS 1u
-#define AT_ONCE 1
 FUNCTION uint32_t fetch_add(__local uint32_t* at, uint32_t term) { return (*at += term) - term; }
 #else
 #define BARRIER() __syncthreads()
 #define THREADS blockDim.x
-#define AT_ONCE BATCH
 #define fetch_add atomicAdd
+FUNCTION real lesser(real a, real b) { return b < a ? b : a; }
+TEAM_REDUCTION(team_least, real, lesser)
 #endif
 
 #define SHARED_OUT(i, count) for (unsigned i = threadIdx.x; i < (count); i += THREADS)
@@ -36,9 +36,11 @@ typedef struct {
     uint32_t listed[MAX_LISTED];
     // How many tokens the last pass counted, and one of them.
     uint32_t candidates, token;
-    // The digit that the target falls in, and the sums before it and of it.
+    // The digit that the target falls in, the sums before it and of it, and what is left of the target.
     uint32_t digit;
-    uint64_t before, within;
+    uint64_t before, within, left;
+    // The fraction at which the draw falls, in units of 2^-64.
+    uint64_t random;
 } Tally;
 
 // Unless `by_probability`, each token weighs 1, and its place follows from its key. Otherwise only those
@@ -55,7 +57,13 @@ FUNCTION uint32_t weight_at(uint32_t distance) {
     return (whole + (1u << halvings >> 1)) >> halvings;
 }
 
-// Adds a token to the `sums` of the digit at `shift`, if its place has the `known` bits of `prefix`.
+FUNCTION void enter(__local Tally* tally, uint32_t token, bool lists) {
+    const uint32_t slot = fetch_add(&tally->candidates, 1u);
+    if (slot == 0) tally->token = token;
+    if (lists && slot < MAX_LISTED) tally->listed[slot] = token;
+}
+
+// Adds a token to the sum of the digit at `shift`, if its place has the `known` bits of `prefix`.
 FUNCTION void count_token(__local Tally* tally, Order order, real logit, uint32_t token, uint64_t prefix,
                           uint64_t known, unsigned shift, bool lists) {
     uint64_t place = (uint64_t)(Key)~key_of(logit) << (64 - KEY_BITS);
@@ -72,20 +80,16 @@ FUNCTION void count_token(__local Tally* tally, Order order, real logit, uint32_
     } else {
         fetch_add(tally->low + at, 1u);
     }
-    if (!known) return;
-    const uint32_t slot = fetch_add(&tally->candidates, 1u);
-    if (slot == 0) tally->token = token;
-    if (lists && slot < MAX_LISTED) tally->listed[slot] = token;
+    if (known) enter(tally, token, lists);
 }
 
 #define SUM_AT(at) ((uint64_t)tally->high[at] << 32 | tally->low[at])
 
-// Finds the digit among the sums from `first` on. It gives the `target`, which is first set to the
-// `fraction` of the whole sum if it is 0.
-FUNCTION uint64_t find_digit(__local Tally* tally, unsigned first, uint64_t target, uint64_t fraction,
-                             __local uint64_t* shared_target) {
+// Finds the target's digit among the sums from `first` on. A target of 0 stands for a `fraction` of them all.
+FUNCTION void find_digit(__local Tally* tally, unsigned first, uint64_t target, uint64_t fraction) {
     SHARED_OUT(group, DIGITS / GROUP) {
         uint64_t sum = 0;
+#pragma unroll 8
         for (unsigned i = 0; i < GROUP; i++) sum += SUM_AT(first + group * GROUP + (i + group) % GROUP);
         tally->groups[group] = sum;
     }
@@ -108,10 +112,9 @@ FUNCTION uint64_t find_digit(__local Tally* tally, unsigned first, uint64_t targ
             if (sum < target) before = sum, digit++;
         }
         tally->digit = digit, tally->before = before, tally->within = SUM_AT(first + digit);
-        *shared_target = target;
+        tally->left = target - before;
     }
     BARRIER();
-    return *shared_target;
 }
 
 // The steps of a row, each of which selects one token.
@@ -125,34 +128,48 @@ __global__ void __launch_bounds__(MAX_BLOCK)
     draw(__global const stored* __restrict__ logits, __global uint32_t* __restrict__ tokens, unsigned len,
          real scale, unsigned top_k, uint64_t top_p, uint64_t seed, uint64_t step, __global uint64_t* replays) {
     __shared__ Tally tally;
-    __shared__ uint64_t shared_target;
     logits += (size_t)blockIdx.x * len;
-    if (replays) step += replays[blockIdx.x];
+    if (threadIdx.x == 0) {
+        uint32_t words[4];
+        philox(seed, blockIdx.x, replays ? step + replays[blockIdx.x]++ : step, words);
+        tally.random = (uint64_t)words[1] << 32 | words[0];
+    }
     Best best = best_among(logits, threadIdx.x, len, THREADS);
 #if !SERIAL
+    // Of `top_k` groups of threads or more, each has a logit that is at least `bound`.
     __shared__ Best scratch[SCRATCH(MAX_BLOCK)];
+    __shared__ real bounds[SCRATCH(MAX_BLOCK)];
+    const bool has_bound = top_k && top_k <= min(THREADS, MAX_LISTED / 4u);
+    best = team_best(best, has_bound ? THREADS >> (32 - __clz(top_k - 1)) : 1, scratch);
+    const real bound = team_least(best.key ? TO_REAL(logits[best.index]) : -INFINITY, THREADS, bounds);
     best = team_best(best, THREADS, scratch);
 #endif
     // From shared memory, so that every thread is seen to take the same way to the barriers.
-    if (threadIdx.x == 0) tally.token = (uint32_t)best.index;
+    if (threadIdx.x == 0) tally.token = (uint32_t)best.index, tally.candidates = 0;
     BARRIER();
-    if (threadIdx.x == 0 && replays) replays[blockIdx.x] += 1;
     Order order = {TO_REAL(logits[tally.token]), scale, ~(uint64_t)0, false};
+    BARRIER();
     if (!(MATH(fabs)(order.peak) < INFINITY)) {
         if (threadIdx.x == 0) tokens[blockIdx.x] = ~0u;
         return;
     }
 
+    // Top-k keeps nothing below the bound. The few others are listed, if they fit, and serve every stage.
+    unsigned contenders = 0;
+#if !SERIAL
+    if (has_bound) EACH_LOGIT(threadIdx.x, len, THREADS, if (logit >= bound) enter(&tally, token, true))
+    BARRIER();
+    if (tally.candidates <= MAX_LISTED) contenders = tally.candidates;
+#endif
+
     // The weight of the tokens that top-p keeps, or 0 if it is not used.
     uint64_t kept = 0;
     for (int stage = top_k ? TOP_K : TOP_P; stage <= DRAW; stage++) {
         if (stage == TOP_P && top_p == ~(uint64_t)0) continue;
-        uint32_t words[4];
-        philox(seed, blockIdx.x, step, words);
-        const uint64_t fraction = stage == TOP_P ? top_p : (uint64_t)words[1] << 32 | words[0];
+        const uint64_t fraction = stage == TOP_P ? top_p : tally.random;
         uint64_t target = stage == TOP_K ? top_k : kept ? __umul64hi(kept, fraction) + 1 : 0;
         uint64_t prefix = 0, known = 0, before = 0;
-        unsigned listed = 0;
+        unsigned listed = contenders;
         order.by_probability = stage != TOP_K;
 
         for (unsigned shift = 64 - DIGIT_BITS;; shift -= min(shift, (unsigned)DIGIT_BITS)) {
@@ -166,18 +183,14 @@ __global__ void __launch_bounds__(MAX_BLOCK)
                     const uint32_t token = tally.listed[slot];
                     count_token(&tally, order, TO_REAL(logits[token]), token, prefix, known, shift, false);
                 }
-                for (unsigned at = threadIdx.x; at < (listed ? 0 : len); at += AT_ONCE * THREADS) {
-                    stored batch[AT_ONCE];
-                    UNROLLED for (unsigned k = 0; k < AT_ONCE; k++) batch[k] = logits[min(at + k * THREADS, len - 1)];
-                    UNROLLED for (unsigned k = 0; k < AT_ONCE; k++)
-                        if (at + k * THREADS < len)
-                            count_token(&tally, order, TO_REAL(batch[k]), at + k * THREADS, prefix, known, shift, true);
-                }
+                if (!listed)
+                    EACH_LOGIT(threadIdx.x, len, THREADS,
+                               count_token(&tally, order, logit, token, prefix, known, shift, true))
                 BARRIER();
             }
-            target = find_digit(&tally, first, target, fraction, &shared_target) - tally.before;
+            find_digit(&tally, first, target, fraction);
             const unsigned candidates = known ? tally.candidates : ~0u;
-            before += tally.before;
+            before += tally.before, target = tally.left;
             prefix |= (uint64_t)tally.digit << shift, known |= (uint64_t)(DIGITS - 1) << shift;
             if (candidates <= 1 || (stage == TOP_K && shift <= 64 - KEY_BITS)) break;
             if (!listed && candidates <= MAX_LISTED) listed = candidates;
