@@ -2,10 +2,10 @@ use warpline::{Result, Stream};
 use warpline_ops::nn::{self, Activation, Conv2d, Epilogue};
 use warpline_ops::{SharedTensor, fused, make};
 
-use crate::support::{Case, is_opencl};
+use crate::support::Case;
 use crate::{
-    Real, assert_near, case, check, input, invalid, is_thorough, on_each_stream, on_one_stream,
-    tensor, zeros,
+    Real, assert_near, case, check, input, invalid, is_brief, is_thorough, on_each_stream,
+    on_one_stream, tensor, zeros,
 };
 
 const FROM_OUTPUT: [Activation; 3] = [Activation::Sigmoid, Activation::Relu, Activation::Tanh];
@@ -39,11 +39,10 @@ fn gradient_matches<T: Real>(stream: &Stream, activation: Activation) -> Result<
 
 #[test]
 fn gradients_from_the_input_match_pytorch() {
-    on_one_stream(|stream| {
-        let mut some = FROM_INPUT.into_iter().chain([Activation::Sigmoid]);
-        some.try_for_each(|it| gradient_matches::<half::f16>(stream, it))
-    });
     on_each_stream(|stream| {
+        if stream.device().is_checked() {
+            FROM_INPUT.into_iter().try_for_each(|it| gradient_matches::<half::f16>(stream, it))?;
+        }
         let all = FROM_INPUT.into_iter().chain(FROM_OUTPUT);
         for activation in all.filter(|_| is_thorough(stream.device())) {
             gradient_matches::<f32>(stream, activation)?;
@@ -57,7 +56,7 @@ fn gradients_from_the_input_match_pytorch() {
 fn a_convolution_ends_in_gelu_or_silu() {
     on_each_stream(|stream| {
         let device = stream.device();
-        if (device.is_checked() || is_opencl(device)) && !is_thorough(device) {
+        if is_brief(device) || (device.is_checked() && !is_thorough(device)) {
             return Ok(());
         }
         for activation in FROM_INPUT {

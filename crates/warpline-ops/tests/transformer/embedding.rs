@@ -2,7 +2,7 @@ use warpline::{Result, Stream};
 use warpline_ops::fused::Integer;
 use warpline_ops::{SharedTensor, make, nn};
 
-use crate::support::{Random, is_opencl};
+use crate::support::Random;
 use crate::{
     Real, assert_near, case, check, coarse, input, invalid, is_thorough, numbers, on_one_stream,
     tensor, zeros,
@@ -14,23 +14,13 @@ crate::for_each_type! {
     an_index_out_of_range_gives_nan,
 }
 
-/// The gradient sorts, and PoCL takes seconds to compile that.
-fn has_gradient(stream: &Stream) -> bool {
-    is_thorough(stream.device()) || !is_opencl(stream.device())
-}
-
 fn an_embedding_and_its_gradient_match_pytorch_in_a_graph<T: Real>(stream: &Stream) -> Result<()> {
     let case = case("embedding");
     let (table, dy) = (input::<T>(&case, "table"), input::<T>(&case, "dy"));
     let mut indices = SharedTensor::from_slice([2, 3], &[1; 6])?;
-    let (mut y, mut dtable) = (SharedTensor::unshaped(), input(&case, "dtable"));
-    if has_gradient(stream) {
-        dtable = SharedTensor::new(table.shape())?;
-    }
+    let (mut y, mut dtable) = (SharedTensor::unshaped(), SharedTensor::new(table.shape())?);
     let graph = stream.record(|stream| {
-        if has_gradient(stream) {
-            nn::embedding_backward(stream, &indices, &dy, &mut dtable)?;
-        }
+        nn::embedding_backward(stream, &indices, &dy, &mut dtable)?;
         nn::embedding(stream, &table, &indices, &mut y)
     })?;
     stream.replay(&graph)?;
@@ -38,9 +28,7 @@ fn an_embedding_and_its_gradient_match_pytorch_in_a_graph<T: Real>(stream: &Stre
     warpline_ops::copy(stream, wanted, &mut indices)?;
     stream.replay(&graph)?;
     check(&case, "y", &y);
-    if has_gradient(stream) {
-        check(&case, "dtable", &dtable);
-    }
+    check(&case, "dtable", &dtable);
     Ok(())
 }
 
@@ -67,10 +55,8 @@ fn compare<T: Real, I: Integer + Into<i64>>(
     let (dy, indices) = (tensor::<T>(&[indices.len(), width], &dy), stream.upload(indices)?);
     let mut table = tensor::<T>(&[rows, width], &table);
     assert_near("y", &make(|y| nn::embedding(stream, &table, &indices, y))?, &y, 0.0);
-    if has_gradient(stream) {
-        nn::embedding_backward(stream, &indices, &dy, &mut table)?;
-        assert_near("dtable", &table, &dtable, 0.0);
-    }
+    nn::embedding_backward(stream, &indices, &dy, &mut table)?;
+    assert_near("dtable", &table, &dtable, 0.0);
     Ok(())
 }
 

@@ -67,9 +67,17 @@ fn on_each_stream(test: impl Fn(&Stream) -> Result<()>) {
     });
 }
 
-fn with_types([single, brain, half, double]: [Test; 4]) {
+/// Whether it is OpenCL on a CPU, which compiles slowest, and so gets the fewest tests.
+fn is_brief(device: &Device) -> bool {
+    support::is_opencl(device) && !is_thorough(device)
+}
+
+fn with_types(is_main: bool, [single, brain, half, double]: [Test; 4]) {
     on_each_stream(|stream| {
         let device = stream.device();
+        if is_brief(device) && !is_main {
+            return Ok(());
+        }
         if !is_thorough(device) {
             return if device.is_checked() { brain(stream) } else { single(stream) };
         }
@@ -78,16 +86,20 @@ fn with_types([single, brain, half, double]: [Test; 4]) {
     });
 }
 
-/// Makes a test of each generic function, which takes a stream.
+/// Makes a test of each generic function, which takes a stream. Those after a `;` run even
+/// where tests are brief.
 macro_rules! for_each_type {
-    ($($name:ident),* $(,)?) => {
+    ($($other:ident),* $(,)? $(; $($main:ident),*)?) => {
+        crate::for_each_type!($($($main true)*)? $($other false)*);
+    };
+    ($($name:ident $is_main:literal)*) => {
         mod each_type {
             use half::{bf16, f16};
             $(
                 #[test]
                 fn $name() {
                     use super::$name as test;
-                    crate::with_types([test::<f32>, test::<bf16>, test::<f16>, test::<f64>]);
+                    crate::with_types($is_main, [test::<f32>, test::<bf16>, test::<f16>, test::<f64>]);
                 }
             )*
         }

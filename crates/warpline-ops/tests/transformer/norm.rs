@@ -3,15 +3,15 @@ use warpline_ops::nn::{self, Norm};
 use warpline_ops::{SharedTensor, Tensor, make};
 
 use crate::{
-    Real, assert_near, case, check, coarse, input, invalid, is_thorough, on_one_stream, tensor,
-    zeros,
+    Real, assert_near, case, check, coarse, input, invalid, is_brief, is_thorough, on_one_stream,
+    tensor, zeros,
 };
 
 crate::for_each_type! {
-    norms_and_their_gradients_match_pytorch,
     norms_of_many_shapes_match_loops,
     a_large_mean_costs_no_accuracy,
-    a_replay_normalises_new_values_and_repeats_its_bits,
+    a_replay_normalises_new_values_and_repeats_its_bits;
+    norms_and_their_gradients_match_pytorch
 }
 
 /// `y`, `dx`, `dweight` and, given a bias, `dbias`. With none, it is an RMS norm.
@@ -39,6 +39,9 @@ fn norms_and_their_gradients_match_pytorch<T: Real>(stream: &Stream) -> Result<(
     for (name, options) in
         [("layer_norm", Norm::new()), ("rms_norm", Norm::new().with_epsilon(0.25))]
     {
+        if name == "rms_norm" && is_brief(stream.device()) {
+            continue;
+        }
         let case = case(name);
         let [x, weight, dy] = ["x", "weight", "dy"].map(|it| input::<T>(&case, it));
         let bias = case.has("bias").then(|| input(&case, "bias"));

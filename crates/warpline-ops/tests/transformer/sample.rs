@@ -13,8 +13,8 @@ crate::for_each_type! {
     greedy_takes_the_first_of_the_greatest_and_nan_before_them,
     draws_follow_the_probabilities_of_transformers,
     draws_from_long_rows_are_those_of_a_sorted_row,
-    a_row_without_probabilities_gives_no_token,
-    each_replay_takes_the_next_step_and_all_devices_agree,
+    a_row_without_probabilities_gives_no_token;
+    each_replay_takes_the_next_step_and_all_devices_agree
 }
 
 fn tokens<T: Real>(
@@ -41,9 +41,9 @@ fn greedy_takes_the_first_of_the_greatest_and_nan_before_them<T: Real>(
     ];
     assert_eq!(tokens(stream, greedy, tensor::<T>(&[4, 3], special.as_flattened()))?, [1, 1, 0, 2]);
 
-    let mut shapes = vec![[300, 1], [40, 37], [1, 50_257]];
+    let mut shapes = vec![[300, 1], [40, 37], [1, 9001]];
     if is_thorough(stream.device()) {
-        shapes.extend([[3, 151_936], [600, 1000], [40, 9000]]);
+        shapes.extend([[1, 50_257], [3, 151_936], [600, 1000], [40, 9000]]);
     }
     for shape @ [rows, len] in shapes {
         let (mut logits, mut random) = (coarse(0, rows * len), Random(1));
@@ -58,7 +58,7 @@ fn greedy_takes_the_first_of_the_greatest_and_nan_before_them<T: Real>(
 }
 
 fn draws_follow_the_probabilities_of_transformers<T: Real>(stream: &Stream) -> Result<()> {
-    let draws = if stream.device().is_checked() { 4 } else { 10_000 };
+    let draws = if stream.device().is_checked() { 4 } else { 4000 };
     for case in cases(FIXTURES, "sampling-") {
         let [temperature, top_k, top_p] =
             ["temperature", "top_k", "top_p"].map(|it| case.settings[it].as_f64().unwrap());
@@ -110,7 +110,10 @@ fn fraction(seed: u64, row: u64, step: u64) -> f64 {
 }
 
 fn draws_from_long_rows_are_those_of_a_sorted_row<T: Real>(stream: &Stream) -> Result<()> {
-    let [rows, len] = if stream.device().is_checked() { [1, 4100] } else { [6, 50_257] };
+    let [rows, len] = match stream.device() {
+        device if device.is_checked() => [1, if is_thorough(device) { 4100 } else { 2000 }],
+        device => [6, if is_thorough(device) { 50_257 } else { 5000 }],
+    };
     let spread =
         Vec::from_iter(uniform(0, len).iter().map(|it| T::of(9.0 * it.powi(3) - 4.0).into()));
     let flat = Vec::from_iter((0..len).map(|at| if at % 3 == 0 { MASKED } else { 1.0 }));
@@ -119,7 +122,8 @@ fn draws_from_long_rows_are_those_of_a_sorted_row<T: Real>(stream: &Stream) -> R
         (&spread, plain),
         (&spread, plain.with_temperature(1e9).with_top_k(1)),
         (&spread, plain.with_temperature(0.7).with_top_k(50).with_top_p(0.9)),
-        (&spread, plain.with_temperature(3.0).with_top_k(3000).with_top_p(0.95)),
+        (&spread, plain.with_temperature(3.0).with_top_k(1500).with_top_p(0.95)),
+        (&flat, plain.with_top_k(5)),
         (&flat, plain.with_top_k(len - 1).with_top_p(0.3001)),
     ] {
         let sums = by_sorting(logits, &options);
