@@ -5,10 +5,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once, OnceLock};
+use std::time::Duration;
 
 pub mod progress;
 
-use crate::sync::Mutex;
+use crate::sync::SpinLock;
 use progress::Progress;
 
 type Work<'a> = &'a (dyn Fn() + Sync);
@@ -20,7 +21,12 @@ struct Offer {
     finished: Arc<Progress>,
 }
 
-static OFFERS: Mutex<Vec<Offer>> = Mutex::new(Vec::new());
+/// How long a worker waits before it sleeps. That covers the time by which workers finish apart, and
+/// the small commands between two large ones, so a series of tasks wakes the helpers only once.
+const AWAKE: Duration = Duration::from_micros(300);
+
+/// All helpers come for this at once. On a mutex they would fall asleep, and wake one by one.
+static OFFERS: SpinLock<Vec<Offer>> = SpinLock::new(Vec::new());
 static POSTED: Progress = Progress::new();
 
 /// Runs `work` on this thread, and on up to `workers - 1` idle others at the same time.
@@ -53,7 +59,7 @@ impl Drop for Withdrawal {
         let own = offers.iter().position(|offer| Arc::ptr_eq(&offer.finished, &self.0));
         let joined = own.map_or(0, |index| offers.remove(index).joined);
         drop(offers);
-        self.0.wait_for(joined);
+        self.0.wait_awake_for(joined, AWAKE);
     }
 }
 
@@ -75,7 +81,7 @@ fn help() {
                 work();
                 finished.advance();
             }
-            None => POSTED.wait_for(seen + 1),
+            None => POSTED.wait_awake_for(seen + 1, AWAKE),
         }
     }
 }

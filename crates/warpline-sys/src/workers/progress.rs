@@ -1,4 +1,4 @@
-//! A count that one thread raises and others wait for. Events and gates are points on one.
+//! A count that one thread raises and others wait for. Events are points on one.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Condvar, PoisonError};
@@ -19,11 +19,11 @@ pub struct Progress {
     raised: Condvar,
 }
 
-/// Waits a little for something that is likely to be soon, and tells whether it came.
-pub fn spin(done: impl Fn() -> bool) -> bool {
+/// Waits for something without sleeping, and tells whether it came in time.
+fn spin(time: Duration, done: impl Fn() -> bool) -> bool {
     let start = Instant::now();
     while !done() {
-        if start.elapsed() > SPIN {
+        if start.elapsed() > time {
             return false;
         }
         std::thread::yield_now();
@@ -47,15 +47,22 @@ impl Progress {
     pub fn advance(&self) {
         let count = self.count.fetch_add(1, SeqCst) + 1;
         if count >= self.wanted.load(SeqCst) {
-            let _sleepers_are_waiting = self.lock.lock();
+            let sleepers_are_waiting = self.lock.lock();
             self.wanted.store(u64::MAX, SeqCst);
+            // Otherwise they would wake only to sleep on the lock.
+            drop(sleepers_are_waiting);
             self.raised.notify_all();
         }
     }
 
     /// Waits until it has reached `count`.
     pub fn wait_for(&self, count: u64) {
-        if self.count() >= count || spin(|| self.count() >= count) {
+        self.wait_awake_for(count, SPIN);
+    }
+
+    /// As [`wait_for`](Self::wait_for), but it sleeps only after `time`.
+    pub(super) fn wait_awake_for(&self, count: u64, time: Duration) {
+        if self.count() >= count || spin(time, || self.count() >= count) {
             return;
         }
         let mut guard = self.lock.lock();
