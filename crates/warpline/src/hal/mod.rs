@@ -137,6 +137,11 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// A new in-order queue, which tells `report` of launches that fail without harming the device.
     fn new_queue(&self, report: Reporter) -> Result<Arc<dyn Queue>>;
 
+    /// Whether each queue is a thread of its own, on which users' code may run and block.
+    fn runs_tasks(&self) -> bool {
+        false
+    }
+
     /// An event that has not been recorded yet.
     fn new_event(&self, timed: bool) -> Result<Box<dyn Event>>;
 
@@ -254,8 +259,16 @@ pub(crate) trait Queue: Any + Send + Sync {
     /// recorded again once complete, as soon as this returns.
     fn wait(&self, event: &dyn Event) -> Result<()>;
 
-    /// Makes later work wait until the host drops the gate.
-    fn gate(&self) -> Result<Box<dyn Gate>>;
+    /// Makes later work wait until the host drops the gate. Not for a queue that
+    /// [runs tasks](Backend::runs_tasks).
+    fn gate(&self) -> Result<Box<dyn Gate>> {
+        Err(warpline_types::error!(Unsupported, "this device's queues have no gates"))
+    }
+
+    /// Calls `task` in its turn. Only for a queue that [runs tasks](Backend::runs_tasks).
+    fn call(&self, _task: Box<dyn FnOnce() + Send>) -> Result<()> {
+        Err(warpline_types::error!(Unsupported, "this device's queues run no tasks"))
+    }
 
     /// Blocks until all work enqueued before the call is complete.
     fn synchronize(&self) -> Result<()>;

@@ -1,5 +1,6 @@
 //! Host code as a step of a stream. The queue stops at a gate, a thread of the stream's own runs
-//! the task, and the gate opens. No user code ever runs on a driver's thread.
+//! the task, and the gate opens. No user code ever runs on a driver's thread. A queue that is
+//! itself such a thread, as on the CPU device, needs no gate and calls the task.
 
 use std::sync::mpsc::{Sender, channel};
 
@@ -21,7 +22,7 @@ use crate::runtime::{DeviceState, contain};
 pub(crate) type Task = Box<dyn FnOnce() -> Result<()> + Send>;
 
 struct Job {
-    gate: Guarded<Box<dyn Gate>>,
+    gate: Option<Guarded<Box<dyn Gate>>>,
     device: &'static DeviceState,
     mark: Mark,
     task: Task,
@@ -36,8 +37,8 @@ pub(super) struct TaskRunner(Mutex<Option<Sender<Job>>>);
 
 impl TaskRunner {
     /// Starts the thread, so that a submission need not while it holds the lane.
-    pub fn start(&self) -> Result<()> {
-        self.sender().map(drop)
+    pub fn start(&self, device: &DeviceState) -> Result<()> {
+        if device.backend.runs_tasks() { Ok(()) } else { self.sender().map(drop) }
     }
 
     fn sender(&self) -> Result<Sender<Job>> {
@@ -61,7 +62,9 @@ impl Job {
         let Self { gate, device, mark, task, verdict, _risk } = self;
         let health = &device.health;
         mark.enter_host_task();
-        let reached = health.call(|| gate.wait_until_reached(&|| health.check().is_err()));
+        let reached = gate.as_ref().map_or(Ok(()), |gate| {
+            health.call(|| gate.wait_until_reached(&|| health.check().is_err()))
+        });
         let step = move || {
             health.check()?;
             reached?;
@@ -117,7 +120,7 @@ impl Stream {
 
     pub(crate) fn run_on_host(&self, uses: &[Use<'_>], task: Task) -> Result<()> {
         let live = self.live("host_task")?;
-        live.tasks.start()?;
+        live.tasks.start(live.device)?;
         let mut task = Some(task);
         ordering::submit(
             live.timeline,
@@ -139,22 +142,23 @@ impl Live {
         uses: &[Use<'_>],
         task: &mut Option<Task>,
     ) -> Result<()> {
-        let (device, sender) = (self.device, self.tasks.sender()?);
+        let device = self.device;
+        let sender = (!device.backend.runs_tasks()).then(|| self.tasks.sender()).transpose()?;
         observe(
             device,
             queue,
             mark,
             || Work::HostTask,
             || {
-                let (gate, verdict) = (Guarded::new(queue.gate()?), Verdict::default());
+                let gate = sender.as_ref().map(|_| queue.gate().map(Guarded::new)).transpose()?;
+                let verdict = Verdict::default();
                 let _risk = device.health.ledger.risk();
                 let touches: Touches<'_> = uses.iter().map(|used| used.touch()).collect();
                 Touch::note(&touches, mark, Some(&verdict));
-                let job = |task| Job { gate, device, mark, task, verdict, _risk };
-                let sent = task.take().map(|task| sender.send(job(task)));
-                sent.transpose()
-                    .map(drop)
-                    .map_err(|_| error!(TaskFailed, "the host task thread has ended"))
+                let Some(task) = task.take() else { return Ok(()) };
+                let job = Job { gate, device, mark, task, verdict, _risk };
+                let Some(sender) = &sender else { return queue.call(Box::new(|| job.run())) };
+                sender.send(job).map_err(|_| error!(TaskFailed, "the host task thread has ended"))
             },
         )
     }

@@ -114,6 +114,10 @@ impl Backend for Cpu {
         Ok(Arc::new(queue::Queue::new(report)?))
     }
 
+    fn runs_tasks(&self) -> bool {
+        true
+    }
+
     fn new_event(&self, timed: bool) -> Result<Box<dyn Event>> {
         Ok(Box::new(queue::Event::new(timed)))
     }

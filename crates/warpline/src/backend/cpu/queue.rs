@@ -110,10 +110,8 @@ impl hal::Queue for Queue {
         }
     }
 
-    fn gate(&self) -> Result<Box<dyn hal::Gate>> {
-        let gate = Gate { reached: self.point(), opened: Arc::default() };
-        self.submit_task(Task::Wait(Point { progress: Arc::clone(&gate.opened), count: 1 }))?;
-        Ok(Box::new(gate))
+    fn call(&self, task: Box<dyn FnOnce() + Send>) -> Result<()> {
+        self.submit_task(Task::Call(task))
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -174,23 +172,5 @@ impl hal::Event for Event {
 
     fn elapsed_since(&self, start: &dyn hal::Event) -> Result<Duration> {
         Ok(self.time()?.saturating_duration_since(downcast::<Self>(start)?.time()?))
-    }
-}
-
-struct Gate {
-    reached: Point,
-    opened: Arc<Progress>,
-}
-
-impl hal::Gate for Gate {
-    fn wait_until_reached(&self, _abandoned: &dyn Fn() -> bool) -> Result<()> {
-        self.reached.wait();
-        Ok(())
-    }
-}
-
-impl Drop for Gate {
-    fn drop(&mut self) {
-        self.opened.advance();
     }
 }

@@ -30,6 +30,7 @@ pub(super) enum Task {
     Fill { to: usize, bytes: usize, word: [u8; 4] },
     Allocate(Allocation),
     Wait(Point),
+    Call(Box<dyn FnOnce() + Send>),
     Stamp(Arc<OnceLock<Instant>>),
 }
 
@@ -167,6 +168,7 @@ impl Batch {
                 }),
                 Task::Allocate(allocation) => allocation.begin(),
                 Task::Wait(point) => point.wait(),
+                Task::Call(task) => task(),
                 Task::Stamp(time) => drop(time.set(Instant::now())),
             }
             completed();

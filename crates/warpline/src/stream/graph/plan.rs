@@ -144,7 +144,7 @@ impl Plan {
         let Self { device, stages, ranges, modules, claim, last_replay, .. } = self;
         let fencing = match ranges {
             Ranges::Whole(_) => Fencing::None,
-            Ranges::InSteps(_) => live.tasks.start().map(|_| Fencing::Gate)?,
+            Ranges::InSteps(_) => live.tasks.start(live.device).map(|_| Fencing::Gate)?,
         };
         let declare = |attempt: &mut Attempt<'_>| {
             previous.map(|previous| attempt.after(previous));
