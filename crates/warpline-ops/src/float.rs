@@ -8,7 +8,7 @@ use crate::number::AnyFloat;
 #[allow(private_bounds)] // Keeps the helpers' names out of users' generic code.
 pub trait Float: AnyFloat + Debug + PartialOrd + Real {}
 
-pub(crate) trait Real: Copy {
+pub(crate) trait Real: Copy + warpline_gemm::Multiply {
     /// Its name in a kernel.
     const C_NAME: &'static str;
     const ZERO: Self;

@@ -1,18 +1,18 @@
-//! Products of `f16` and `bf16`. Without cuBLAS, or with very long sums, they go through `f32`
-//! copies.
+//! Products of `f16` and `bf16`. cuBLAS and the host take them as they lie. Elsewhere, or with very
+//! long sums, they go through `f32` copies.
 
 use half::{bf16, f16};
 use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Element, Kernel, Result, Stream};
 
 use super::gemm::{Multiply, checked};
 use super::product::or_else;
-use super::{Gemm, Product, covering, cuda};
-use crate::cache::KernelFile;
+use super::{Gemm, Product, covering, cuda, host};
+use crate::cache::{Cache, Target};
 use crate::vendor::cublas::sys::cudaDataType;
 use crate::vendor::cublas::{Views, Workspace};
-use crate::{Precision, TensorView, TensorViewMut};
+use crate::{Precision, TensorView, TensorViewMut, team};
 
-static KERNELS: KernelFile = KernelFile::new("narrow.cu", include_str!("narrow.cu"));
+static KERNELS: Cache<Target, [Kernel; 2]> = Cache::new();
 
 /// The longest sums that cuBLAS gets whole. Tensor cores add 16 terms at a time, so their error is
 /// then still below the result's own rounding.
@@ -29,8 +29,7 @@ macro_rules! narrow {
                 c: TensorViewMut<'_, Self>,
             ) -> Result<()> {
                 checked(stream, options, (a, b, c), true, |product, a, b, c| {
-                    let views = (a.cast()?, b.cast()?, c.into_cast()?);
-                    multiply(stream, product, cudaDataType::$data, views)
+                    multiply(stream, product, cudaDataType::$data, (a, b, c))
                 })
             }
         }
@@ -39,17 +38,22 @@ macro_rules! narrow {
 
 narrow!(f16: CUDA_R_16F, bf16: CUDA_R_16BF);
 
-/// The product fills all of `c`, whose bits are of the type `data`.
-fn multiply(
+/// The product fills all of `c`, whose elements are of the type `data`.
+fn multiply<T: Element + warpline_gemm::Multiply>(
     stream: &Stream,
     product: &Product,
     data: cudaDataType,
-    (a, b, mut c): Views<'_, u16>,
+    (a, b, c): Views<'_, T>,
 ) -> Result<()> {
     if product.spans([a.len(), b.len(), c.len()])?[2] == 0 {
         return Ok(());
     }
     let (product, a, b) = product.normalised::<f32, _>(a, b);
+    if host::suits(stream) && product.k <= host::MOST_TERMS {
+        // SAFETY: the product was checked against the views, and is not empty.
+        return unsafe { host::multiply(stream, &product, (a, b, c)) };
+    }
+    let (a, b, mut c) = (a.cast::<u16>()?, b.cast::<u16>()?, c.into_cast::<u16>()?);
     let (workspace, views) = (&mut Workspace::default(), (a, b, c.as_view_mut()));
     let by_library = match product.k {
         k if k == 0 || k > MOST_TERMS => None,
@@ -57,8 +61,12 @@ fn multiply(
         _ => unsafe { cuda::multiply_as(stream, workspace, &product, data, views) },
     };
     or_else(by_library, || {
-        let kernel = |name| KERNELS.kernel::<f32>(stream.device(), name);
-        let (widen, narrow) = (kernel("widen")?, kernel("narrow")?);
+        let device = stream.device();
+        let [widen, narrow] = KERNELS.get(&Target::of(device), || {
+            let source = team::source_for::<f32>(device, "narrow.cu", include_str!("narrow.cu"));
+            let module = device.compile(source)?;
+            Ok([module.kernel("widen")?, module.kernel("narrow")?])
+        })?;
         let is_bf16 = data == cudaDataType::CUDA_R_16BF;
         let widened = |bits: DeviceView<'_, u16>| -> Result<DeviceBuffer<f32>> {
             let mut wide = stream.alloc(bits.len())?;

@@ -112,15 +112,12 @@ impl Product {
             return long::multiply(stream, workspace, &product, len, (a, b, c));
         }
         let by_library = match Strategy::of(stream.device()).products {
-            Products::Host if !stream.is_recording() => {
-                let task = move |(a, b, c): (&[T], &[T], &mut [T])| {
-                    // SAFETY: the product was checked against these lengths.
-                    unsafe { host::multiply(&product, a, b, c) }
-                };
-                return stream.host_task((a, b, c), task);
+            // SAFETY: the product was checked against the views, and is not empty.
+            Products::Host if host::suits(stream) => {
+                return unsafe { host::multiply(stream, &product, (a, b, c)) };
             }
             _ if product.k == 0 => None,
-            // SAFETY: the product was checked against the views, and is not empty.
+            // SAFETY: the same.
             Products::Cublas => unsafe {
                 cuda::multiply(stream, workspace, &product, (a, b, c.as_view_mut()))
             },

@@ -75,15 +75,18 @@ where
     match problem.kind {
         Kind::Forward | Kind::Inverse => {
             let plan = complex(len)?;
-            stream.host_task((x.cast::<Complex<T>>()?, out.into_cast()?), move |(x, out)| {
-                complex_rows(&*plan, scale, x, out);
-                along_leading(out);
-            })
+            stream.repeatable_host_task(
+                (x.cast::<Complex<T>>()?, out.into_cast()?),
+                move |(x, out)| {
+                    complex_rows(&*plan, scale, x, out);
+                    along_leading(out);
+                },
+            )
         }
         Kind::RealForward => {
             let plan = || Ok(RealFftPlanner::new().plan_fft_forward(len));
             let plan = plans.from_real.get(&len, plan)?;
-            stream.host_task((x, out.into_cast::<Complex<T>>()?), move |(x, out)| {
+            stream.repeatable_host_task((x, out.into_cast::<Complex<T>>()?), move |(x, out)| {
                 rows_from_real(&*plan, scale, x, out);
                 along_leading(out);
             })
@@ -93,11 +96,11 @@ where
             let (plan, x) = (plans.to_real.get(&len, plan)?, x.cast::<Complex<T>>()?);
             if !has_leading {
                 let task = move |(x, out): (&[_], &mut [T])| rows_to_real(&*plan, scale, x, out);
-                return stream.host_task((x, out), task);
+                return stream.repeatable_host_task((x, out), task);
             }
             let mut copy = stream.alloc(x.len())?;
             stream.copy(x, &mut copy)?;
-            stream.host_task((&mut copy, out), move |(copy, out)| {
+            stream.repeatable_host_task((&mut copy, out), move |(copy, out)| {
                 along_leading(copy);
                 rows_to_real(&*plan, scale, copy, out);
             })

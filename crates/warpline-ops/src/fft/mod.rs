@@ -176,13 +176,10 @@ where
 {
     problem.check_lengths(x.len(), out.len())?;
     let is_done = match Strategy::of(stream.device()).transforms {
-        // Its host task runs only once, so no graph can hold it.
-        Transforms::Host if !stream.is_recording() => {
-            return host::transform(stream, problem, x, out);
-        }
+        Transforms::Host => return host::transform(stream, problem, x, out),
         // SAFETY: the views have the problem's lengths.
         Transforms::Cufft => unsafe { cuda::transform(stream, problem, x, out.as_view_mut()) }?,
-        Transforms::Host | Transforms::Portable => false,
+        Transforms::Portable => false,
     };
     // SAFETY: the same.
     if is_done { Ok(()) } else { unsafe { portable::transform(stream, problem, x, out) } }

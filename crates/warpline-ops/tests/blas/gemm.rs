@@ -88,6 +88,35 @@ fn the_kernels_of_a_gpu_are_right_and_pass_the_checks_of_the_cpu() {
 }
 
 #[test]
+fn the_host_needs_no_kernel_for_a_product_even_in_a_graph() {
+    let test = |device: &Device| {
+        for way in [Way::direct(device)?, Way::recorded(device)?] {
+            at_offsets::<f32>(&way, 1, [19, 7, 11])?;
+            #[cfg(feature = "half")]
+            crate::narrow::products(&way)?;
+        }
+        assert_eq!(KernelCache::current().unwrap().statistics()?.entries, 0);
+        Ok(())
+    };
+    let is_host = |it: &Device| it.id() == DeviceId::Cpu && !runs_ptx(it) && !it.is_checked();
+    with_empty_cache("the CPU's C++ engine", is_host, test);
+}
+
+/// Runs `test` in a process of its own for each device, with an empty kernel cache.
+fn with_empty_cache(what: &str, wanted: fn(&Device) -> bool, test: impl Fn(&Device) -> Result<()>) {
+    if is_child() {
+        return on_each_device(test);
+    }
+    on_devices(what, wanted, |device| {
+        let cache = tempfile::tempdir().unwrap();
+        let mut command = child(&test);
+        command.env("WARPLINE_DEVICE", device.id().to_string());
+        assert_child_passes(command.env("WARPLINE_CACHE_DIR", cache.path()));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_library_that_is_installed_does_the_work() {
     let test = |device: &Device| {
         if !has_library(device) {
@@ -104,20 +133,7 @@ fn a_library_that_is_installed_does_the_work() {
         assert_eq!(compiled.entries, 0, "a portable kernel was compiled");
         Ok(())
     };
-    if is_child() {
-        return on_each_device(test);
-    }
-    on_devices(
-        "a GPU or Oclgrind",
-        |device| !is_cpu(device),
-        |device| {
-            let cache = tempfile::tempdir().unwrap();
-            let mut command = child(&test);
-            command.env("WARPLINE_DEVICE", device.id().to_string());
-            assert_child_passes(command.env("WARPLINE_CACHE_DIR", cache.path()));
-            Ok(())
-        },
-    );
+    with_empty_cache("a GPU or Oclgrind", |device| !is_cpu(device), test);
 }
 
 #[test]

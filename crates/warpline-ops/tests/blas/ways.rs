@@ -6,7 +6,7 @@ use crate::support::*;
 
 const VARIABLES: [&str; 2] = ["WARPLINE_CUBLAS_LIBRARY", "WARPLINE_CLBLAST_LIBRARY"];
 
-/// Submits work directly, or through a graph. Off CUDA, a graph holds the portable kernels.
+/// Submits work directly, or through a graph. On OpenCL and in checked mode, a graph holds the portable kernels.
 pub struct Way {
     pub stream: Stream,
     recorded: bool,
