@@ -9,7 +9,7 @@ use num_complex::Complex;
 use support::{Random, refused};
 use warpline::ErrorKind::{InvalidInput, Io, NotFound, Unsupported};
 use warpline::Result;
-use warpline_ops::safetensors::{self, Contents};
+use warpline_ops::safetensors::{self, Contents, Reader};
 use warpline_ops::{DType, HasDType, SharedTensor, UntypedTensor, npy};
 
 const ARRAYS: &[u8] = include_bytes!("fixtures/files.npy");
@@ -233,6 +233,32 @@ fn a_headers_length_may_look_like_the_start_of_another_kind_of_file() -> Result<
 }
 
 #[test]
+fn a_reader_gives_tensors_and_rows_that_it_reads_only_when_asked() -> Result<()> {
+    let entries = r#"{"first":{"dtype":"U8","shape":[],"data_offsets":[0,1]},
+                      "rows":{"dtype":"U16","shape":[3,2],"data_offsets":[1,13]},
+                      "scale":{"dtype":"F8_E8M0","shape":[1],"data_offsets":[13,14]}}"#;
+    let bytes = safetensors_file(entries, &[9, 1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 1, 7]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, &bytes).unwrap();
+    let reader = Reader::open(&file)?;
+    assert_eq!(Vec::from_iter(reader.names()), ["first", "rows", "scale"]);
+    assert_eq!(reader.read("first")?.as_bytes(), [9]);
+    let rows = reader.read_rows("rows", 1..3)?.to_tensor::<u16>()?;
+    assert_eq!((rows.shape(), rows.to_vec()?), (&[2, 2][..], vec![3, 4, 5, 262]));
+    assert_eq!(reader.read_rows("rows", 3..3)?.shape(), [0, 2]);
+
+    refused(reader.read_rows("rows", 2..4), InvalidInput, &["[3, 2]", "2..4"]);
+    refused(reader.read_rows("first", 0..1), InvalidInput, &["[]", "0..1"]);
+    refused(reader.read("scale"), Unsupported, &["F8_E8M0"]);
+    refused(reader.shape("other"), NotFound, &["`other`", "\"rows\""]);
+    refused(loaded(&bytes[..bytes.len() - 1], Reader::open), InvalidInput, &["cut short"]);
+    refused(loaded(&[&bytes[..], &[0]].concat(), Reader::open), InvalidInput, &["goes on"]);
+    file.as_file().set_len(bytes.len() as u64 - 2).unwrap();
+    refused(reader.read("rows"), InvalidInput, &["cut short", "`rows`"]);
+    Ok(())
+}
+
+#[test]
 fn a_sharded_model_loads_through_its_index() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, bytes: &[u8]| {
@@ -253,6 +279,9 @@ fn a_sharded_model_loads_through_its_index() -> Result<()> {
         assert_eq!(model.tensor::<u8>("bias")?.to_vec()?, [8]);
         assert_eq!(model.tensor::<f32>("f32")?.to_vec()?, [1.0, -2.0, 0.5]);
         assert_eq!(model.metadata["format"], "pt");
+        let reader = Reader::open(folder.path().join("model.safetensors.index.json"))?;
+        assert_eq!(reader.read("bias")?.as_bytes(), [8]);
+        assert_eq!(reader.read("f32")?.to_tensor::<f32>()?.to_vec()?, [1.0, -2.0, 0.5]);
     }
     refused(safetensors::read(index.as_bytes()), InvalidInput, &["index", "`safetensors::load`"]);
 

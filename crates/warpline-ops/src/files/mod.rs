@@ -1,8 +1,12 @@
 //! Tensor files. Memory is taken only for bytes that a file really has, and a save replaces a file
 //! whole or not at all.
 
+#[cfg(feature = "safetensors")]
+mod format;
 #[cfg(feature = "npy")]
 pub mod npy;
+#[cfg(feature = "safetensors")]
+mod reader;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
 mod save;

@@ -10,33 +10,12 @@ use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use warpline::Result;
 
-use super::{
-    Input, START_BYTES, convert_byte_order, io_error, little_endian_bytes, recognise, shards,
-};
+use super::format::{CODES, GOES_ON, check_header_len, identify, known_type, missing, read_header};
+pub use super::reader::Reader;
+use super::shards::{self, Shard};
+use super::{Input, convert_byte_order, io_error, little_endian_bytes};
 use crate::error::{bail, error};
-use crate::{DType, HasDType, SharedTensor, UntypedTensor};
-
-/// The format's own limit.
-const MAX_HEADER_BYTES: u64 = 100_000_000;
-
-const CODES: [(Dtype, DType); 16] = [
-    (Dtype::BOOL, DType::Bool),
-    (Dtype::I8, DType::I8),
-    (Dtype::I16, DType::I16),
-    (Dtype::I32, DType::I32),
-    (Dtype::I64, DType::I64),
-    (Dtype::U8, DType::U8),
-    (Dtype::U16, DType::U16),
-    (Dtype::U32, DType::U32),
-    (Dtype::U64, DType::U64),
-    (Dtype::F8_E4M3, DType::F8E4M3),
-    (Dtype::F8_E5M2, DType::F8E5M2),
-    (Dtype::F16, DType::F16),
-    (Dtype::BF16, DType::Bf16),
-    (Dtype::F32, DType::F32),
-    (Dtype::F64, DType::F64),
-    (Dtype::C64, DType::ComplexF32),
-];
+use crate::{HasDType, SharedTensor, UntypedTensor};
 
 /// What a safetensors file holds.
 ///
@@ -57,7 +36,7 @@ const CODES: [(Dtype, DType); 16] = [
 pub struct Contents {
     /// The tensors, by name.
     pub tensors: BTreeMap<String, UntypedTensor>,
-    /// The tensors whose elements have no [`DType`], by name. A save writes those whose names
+    /// The tensors whose elements have no [`DType`](crate::DType), by name. A save writes those whose names
     /// [`tensors`](Self::tensors) lacks.
     pub opaque: BTreeMap<String, OpaqueTensor>,
     /// Free text, by key.
@@ -108,9 +87,7 @@ impl Contents {
                     "`{name}` is of {dtype}, which warpline lacks: its bytes are in `opaque`"
                 );
             }
-            let some: Vec<&str> = self.tensors.keys().take(5).map(String::as_str).collect();
-            let count = self.tensors.len();
-            bail!(NotFound, "no tensor is named `{name}`; there are {count}, such as {some:?}");
+            return Err(missing(name, &self.tensors));
         };
         tensor.to_tensor().map_err(|error| error.about(format_args!("`{name}`")))
     }
@@ -132,7 +109,7 @@ impl Contents {
 }
 
 /// Reads a file. Given a sharded model's index, such as `model.safetensors.index.json`, it reads
-/// all the shards that this names.
+/// all the shards that this names. To read one tensor at a time, use a [`Reader`].
 ///
 /// # Errors
 /// If a file cannot be read, is of another kind, or is damaged or cut short.
@@ -193,64 +170,39 @@ pub fn write(mut writer: impl Write, contents: &Contents) -> Result<()> {
     parts.try_for_each(|part| writer.write_all(&part)).map_err(io_error)
 }
 
-fn check_header_len(len: u64) -> Result<u64> {
-    if len > MAX_HEADER_BYTES {
-        bail!(InvalidInput, "a header of {len} bytes is past safetensors' {MAX_HEADER_BYTES}");
+impl Shard for Contents {
+    fn has(&self, name: &str) -> bool {
+        self.tensors.contains_key(name) || self.opaque.contains_key(name)
     }
-    Ok(len)
+
+    fn take_from(&mut self, other: Self, counts: impl Fn(&String) -> bool) {
+        self.tensors.extend(other.tensors.into_iter().filter(|(name, _)| counts(name)));
+        self.opaque.extend(other.opaque.into_iter().filter(|(name, _)| counts(name)));
+        self.metadata.extend(other.metadata);
+    }
 }
 
-/// Tells what the file is by its start. It may be an index only if the shards' `folder` is known.
-pub(super) fn read_contents(
-    mut input: Input<impl Read>,
-    folder: Option<&Path>,
-) -> Result<Contents> {
-    let left = input.left;
-    let start = input.take_at_most(START_BYTES)?;
-    let mut input = Input { reader: start.chain(input.reader), left };
-    // A header's length has zeros in its high bytes, and the header is a JSON object.
-    if matches!(start.get(4..), None | Some([] | [0, 0, 0, 0, b'{', ..])) {
-        return read_tensors(input);
+/// The file may be an index only if the shards' `folder` is known.
+fn read_contents(input: Input<impl Read>, folder: Option<&Path>) -> Result<Contents> {
+    match identify(input, folder)? {
+        (mut index, Some(folder)) => shards::load(&mut index, folder, load_shard),
+        (input, None) => read_tensors(input),
     }
-    if let Some(kind) = recognise(&start) {
-        bail!(InvalidInput, "this is not a safetensors file, but {kind}");
-    }
-    let (text, ..) = encoding_rs::UTF_8.decode(&start);
-    match (text.trim_start().chars().next().filter(|_| !text.contains('\0')), folder) {
-        (Some('{'), Some(folder)) => shards::load(&mut input, folder),
-        (Some('{'), None) => bail!(
-            InvalidInput,
-            "this is not a safetensors file, but JSON: if it is a sharded model's index, give its \
-             path to `safetensors::load`"
-        ),
-        (Some('<'), _) => bail!(
-            InvalidInput,
-            "this is not a safetensors file, but a web page or other markup: download it again"
-        ),
-        (Some(_), _) if !text.contains(char::REPLACEMENT_CHARACTER) => bail!(
-            InvalidInput,
-            "this is not a safetensors file or a JSON index, but text that starts with {text:?}"
-        ),
-        _ => read_tensors(input),
-    }
+}
+
+fn load_shard(path: &Path) -> Result<Contents> {
+    super::load(path, |input| read_contents(input, None))
 }
 
 fn read_tensors(mut input: Input<impl Read>) -> Result<Contents> {
-    let len = input.take(8, "the header's length")?;
-    let len = len.iter().rev().fold(0, |len, &byte| len << 8 | u64::from(byte));
-    let len = check_header_len(len).map_err(|error| error.about("not a safetensors file"))?;
-    // This also checks that the tensors follow each other, and that their shapes fit their sizes.
-    let header: Metadata = serde_json::from_slice(&input.take(len.into(), "the header")?)
-        .map_err(|cause| error!(InvalidInput, "the header is damaged: {cause}"))?;
-    input.expect(header.data_len() as u128, "the data")?;
-
+    let header = read_header(&mut input)?;
     let mut entries: Vec<_> = header.tensors().into_iter().collect();
     entries.sort_by_key(|(_, info)| info.data_offsets);
     let mut contents = Contents::default();
     contents.metadata.extend(header.metadata().clone().into_iter().flatten());
     for (name, TensorInfo { dtype, shape, data_offsets: (start, end) }) in entries {
         let mut bytes = input.take((end - start) as u128, &format!("`{name}`"))?;
-        let Some(&(_, dtype)) = CODES.iter().find(|(known, _)| known == dtype) else {
+        let Some(dtype) = known_type(*dtype) else {
             contents
                 .opaque
                 .insert(name, OpaqueTensor { dtype: *dtype, shape: shape.clone(), bytes });
@@ -261,7 +213,7 @@ fn read_tensors(mut input: Input<impl Read>) -> Result<Contents> {
         contents.tensors.insert(name, tensor);
     }
     if input.take(1, "").is_ok() {
-        bail!(InvalidInput, "the file goes on after its last tensor");
+        bail!(InvalidInput, "{GOES_ON}");
     }
     Ok(contents)
 }

@@ -8,16 +8,27 @@ use std::path::{Component, Path};
 use serde_json::Value;
 use warpline::Result;
 
-use super::safetensors::{Contents, read_contents};
 use super::{Input, io_error};
 use crate::error::{bail, error};
 
 /// As for the header of one file, which lists as many tensors at more length.
 const MAX_INDEX_BYTES: u64 = 100_000_000;
 
+/// What is known of the tensors in some files.
+pub(super) trait Shard: Default {
+    fn has(&self, name: &str) -> bool;
+
+    /// Adds those of the other's tensors that count.
+    fn take_from(&mut self, other: Self, counts: impl Fn(&String) -> bool);
+}
+
 /// Reads the shards that an index names. `folder` is the index's own, with links not followed: in a
 /// model hub's cache each file is a link to elsewhere.
-pub(super) fn load(index: &mut Input<impl Read>, folder: &Path) -> Result<Contents> {
+pub(super) fn load<S: Shard>(
+    index: &mut Input<impl Read>,
+    folder: &Path,
+    open: fn(&Path) -> Result<S>,
+) -> Result<S> {
     let places = read_index(index)?;
     let files: BTreeSet<&String> = places.values().collect();
     // So that a missing shard is found before gigabytes have been read.
@@ -29,19 +40,16 @@ pub(super) fn load(index: &mut Input<impl Read>, folder: &Path) -> Result<Conten
         let found = folder.join(file).metadata().map_err(io_error);
         found.map_err(|error| error.about(format_args!("the shard `{file}`")))?;
     }
-    let mut model = Contents::default();
+    let mut model = S::default();
     for file in files {
-        let shard = super::load(&folder.join(file), |input| read_contents(input, None))?;
-        let has =
-            |name: &String| shard.tensors.contains_key(name) || shard.opaque.contains_key(name);
-        if let Some((name, _)) = places.iter().find(|&(name, place)| place == file && !has(name)) {
+        let shard = open(&folder.join(file))?;
+        if let Some((name, _)) =
+            places.iter().find(|&(name, place)| place == file && !shard.has(name))
+        {
             bail!(InvalidInput, "the index puts `{name}` in `{file}`, which has no such tensor");
         }
         // Where shards repeat a name, the index decides.
-        let counts = |name: &String| places.get(name).is_none_or(|place| place == file);
-        model.tensors.extend(shard.tensors.into_iter().filter(|(name, _)| counts(name)));
-        model.opaque.extend(shard.opaque.into_iter().filter(|(name, _)| counts(name)));
-        model.metadata.extend(shard.metadata);
+        model.take_from(shard, |name| places.get(name).is_none_or(|place| place == file));
     }
     Ok(model)
 }
