@@ -2,6 +2,7 @@
 //!
 //! `cargo run --release --example classify -- PHOTO [FOLDER]`
 
+#[path = "../hub/mod.rs"]
 mod hub;
 mod photo;
 mod resnet;
@@ -13,7 +14,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use hub::{File, Hub};
+use hub::{File, Hub, read};
 use resnet::{CLASSES, ResNet18, SIDE};
 use warpline::Device;
 use warpline_ops::nn::Conv2d;
@@ -54,16 +55,12 @@ fn parse_names(bytes: &[u8]) -> Result<Vec<String>> {
     (0..CLASSES).map(name).collect()
 }
 
-fn read<T>(path: &Path, parse: fn(&[u8]) -> Result<T>) -> Result<T> {
-    let parsed = std::fs::read(path).map_err(Into::into).and_then(|bytes| parse(&bytes));
-    parsed.map_err(|error| format!("{}: {error}", path.display()).into())
-}
-
 /// The model, and the names of its classes.
 fn load(folder: Option<&Path>) -> Result<(ResNet18, Vec<String>)> {
     let Some(folder) = folder else {
         let hub = Hub::from_variables(|name| std::env::var_os(name))?;
-        return Ok((hub.fetch(&WEIGHTS, parse_model)?, hub.fetch(&NAMES, parse_names)?));
+        let model = hub.fetch(&WEIGHTS, |path| read(path, parse_model))?;
+        return Ok((model, hub.fetch(&NAMES, |path| read(path, parse_names))?));
     };
     let model = read(&folder.join(WEIGHTS.name), parse_model)?;
     let names = read(&folder.join(NAMES.name), parse_names).unwrap_or_else(|error| {

@@ -91,7 +91,7 @@ fn serve(cache: &Path, answers: &'static [&'static str]) -> (Hub, JoinHandle<Vec
 
 fn fetch_list(hub: &Hub) -> Result<Vec<u32>> {
     let file = File { repository: "owner/model", commit: "c0ffee", name: "list.json" };
-    hub.fetch(&file, |bytes| Ok(serde_json::from_slice(bytes)?))
+    hub.fetch(&file, |path| read(path, |bytes| Ok(serde_json::from_slice(bytes)?)))
 }
 
 const WHOLE: &str = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n[1,2]";
@@ -135,6 +135,22 @@ fn a_failed_download_is_never_taken_for_the_file() {
     }
     assert_eq!(fetch_list(&hub).unwrap(), [1, 2]);
     server.join().unwrap();
+}
+
+#[test]
+fn the_commit_of_the_main_branch_is_asked_for_once_and_is_no_path() {
+    let cache = tempfile::tempdir().unwrap();
+    let answers = &[
+        "HTTP/1.1 200 OK\r\nX-Repo-Commit: ../c0ffee\r\nContent-Length: 0\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nX-Repo-Commit: c0ffee\r\nContent-Length: 0\r\n\r\n",
+    ];
+    let (mut hub, server) = serve(cache.path(), answers);
+    assert!(hub.main_commit("owner/model").unwrap_err().to_string().contains("its commit"));
+    assert_eq!(hub.main_commit("owner/model").unwrap(), "c0ffee");
+    assert_eq!(server.join().unwrap()[1], "GET /owner/model/resolve/main/config.json HTTP/1.1");
+    hub.offline = true;
+    assert_eq!(hub.main_commit("owner/model").unwrap(), "c0ffee");
+    assert!(hub.main_commit("owner/other").unwrap_err().to_string().contains("HF_HUB_OFFLINE"));
 }
 
 #[test]

@@ -2,25 +2,25 @@
 //! all of it has arrived and been understood.
 
 use std::ffi::OsString;
-use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use ureq::Proxy;
+use tempfile::NamedTempFile;
 use ureq::config::RedirectAuthHeaders;
 use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Proxy};
 
 use crate::Result;
 
-const MAX_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 32 << 30;
 
 /// A file of a repository, as it was at one commit.
-pub struct File {
-    pub repository: &'static str,
-    pub commit: &'static str,
-    pub name: &'static str,
+pub struct File<'a> {
+    pub repository: &'a str,
+    pub commit: &'a str,
+    pub name: &'a str,
 }
 
 pub struct Hub {
@@ -54,12 +54,33 @@ impl Hub {
         })
     }
 
+    /// The commit of a repository's main branch, as it was when that was first asked for.
+    #[allow(dead_code)] // Not every example asks.
+    pub fn main_commit(&self, repository: &str) -> Result<String> {
+        let is_commit = |it: &String| !it.is_empty() && it.bytes().all(|it| it.is_ascii_hexdigit());
+        let folder = self.folder(repository).join("refs");
+        if let Some(commit) = std::fs::read_to_string(folder.join("main")).ok().filter(is_commit) {
+            return Ok(commit);
+        }
+        if self.offline {
+            return Err(format!("cannot fetch {repository}, as HF_HUB_OFFLINE is set").into());
+        }
+        let url = self.url(&File { repository, commit: "main", name: "config.json" });
+        let answer = self.get(&url).map_err(|error| format!("cannot fetch {url}: {error}"))?;
+        let commit = answer.headers().get("x-repo-commit").and_then(|it| it.to_str().ok());
+        let commit = commit.map(str::to_owned).filter(is_commit);
+        let commit = commit.ok_or_else(|| format!("{url} does not name its commit"))?;
+        let unfinished = self.temporary_file()?;
+        std::fs::write(&unfinished, &commit)?;
+        keep(unfinished, &folder, "main");
+        Ok(commit)
+    }
+
     /// What `parse` makes of a file. A kept copy that it refuses is fetched again.
-    pub fn fetch<T>(&self, file: &File, parse: fn(&[u8]) -> Result<T>) -> Result<T> {
+    pub fn fetch<T>(&self, file: &File<'_>, parse: fn(&Path) -> Result<T>) -> Result<T> {
         let File { repository, commit, name } = file;
-        let model = format!("models--{}", repository.replace('/', "--"));
-        let folder = self.cache.join(model).join("snapshots").join(commit);
-        match crate::read(&folder.join(name), parse) {
+        let folder = self.folder(repository).join("snapshots").join(commit);
+        match parse(&folder.join(name)) {
             Err(error) if self.offline => {
                 return Err(
                     format!("cannot fetch {name}, as HF_HUB_OFFLINE is set: {error}").into()
@@ -68,54 +89,75 @@ impl Hub {
             Err(_) => {}
             kept => return kept,
         }
-        let endpoint = self.endpoint.trim_end_matches('/');
-        let url = format!("{endpoint}/{repository}/resolve/{commit}/{name}");
-        let bytes = download(self, &url, name).map_err(|error| {
+        let url = self.url(file);
+        let unfinished = self.download(&url, name).map_err(|error| {
             format!("cannot fetch {url}: {error}. Try again, or name a folder that holds {name}.")
         })?;
-        let parsed = parse(&bytes).map_err(|error| format!("{url} is not usable: {error}"))?;
-        if let Err(error) = keep(&folder, name, &bytes) {
-            eprintln!("{name} cannot be kept in {}: {error}", folder.display());
-        }
+        let parsed =
+            parse(unfinished.path()).map_err(|error| format!("{url} is not usable: {error}"))?;
+        keep(unfinished, &folder, name);
         Ok(parsed)
+    }
+
+    fn folder(&self, repository: &str) -> PathBuf {
+        self.cache.join(format!("models--{}", repository.replace('/', "--")))
+    }
+
+    fn url(&self, File { repository, commit, name }: &File<'_>) -> String {
+        format!("{}/{repository}/resolve/{commit}/{name}", self.endpoint.trim_end_matches('/'))
+    }
+
+    /// It is in the cache if that can be written, so that keeping it only renames it.
+    fn temporary_file(&self) -> std::io::Result<NamedTempFile> {
+        let cached = std::fs::create_dir_all(&self.cache);
+        cached.and_then(|()| NamedTempFile::new_in(&self.cache)).or_else(|_| NamedTempFile::new())
+    }
+
+    fn get(&self, url: &str) -> Result<ureq::http::Response<ureq::Body>> {
+        #[allow(deprecated)]
+        // For its lack of post-quantum key exchange. The successor is slow to build.
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(provider);
+        let agent = Agent::config_builder()
+            .proxy(self.proxy.clone())
+            .redirect_auth_headers(RedirectAuthHeaders::SameHost)
+            .tls_config(tls.build())
+            .timeout_connect(Some(Duration::from_secs(30)))
+            .timeout_recv_response(Some(Duration::from_secs(120)))
+            .timeout_recv_body(Some(Duration::from_secs(3 * 3600)))
+            .build()
+            .new_agent();
+        let sign = |request: ureq::RequestBuilder<_>, token| {
+            request.header("Authorization", format!("Bearer {token}"))
+        };
+        Ok(self.token.iter().fold(agent.get(url), sign).call()?)
+    }
+
+    fn download(&self, url: &str, label: &str) -> Result<NamedTempFile> {
+        let body = self.get(url)?.into_body();
+        let style =
+            ProgressStyle::with_template("{msg} {wide_bar} {bytes} of {total_bytes}, {eta}")?;
+        let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
+        let bar = bar.with_style(style).with_message(label.to_owned());
+        let mut bytes = bar.wrap_read(body.into_with_config().limit(MAX_BYTES).reader());
+        let mut file = self.temporary_file()?;
+        std::io::copy(&mut bytes, &mut file)?;
+        bar.finish_and_clear();
+        Ok(file)
     }
 }
 
-fn download(hub: &Hub, url: &str, label: &str) -> Result<Vec<u8>> {
-    #[allow(deprecated)]
-    // For its lack of post-quantum key exchange. The successor is slow to build.
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(provider);
-    let agent = ureq::Agent::config_builder()
-        .proxy(hub.proxy.clone())
-        .redirect_auth_headers(RedirectAuthHeaders::SameHost)
-        .tls_config(tls.build())
-        .timeout_connect(Some(Duration::from_secs(30)))
-        .timeout_recv_response(Some(Duration::from_secs(120)))
-        .timeout_recv_body(Some(Duration::from_secs(1800)))
-        .build()
-        .new_agent();
-    let sign = |request: ureq::RequestBuilder<_>, token| {
-        request.header("Authorization", format!("Bearer {token}"))
-    };
-    let body = hub.token.iter().fold(agent.get(url), sign).call()?.into_body();
-
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes} of {total_bytes}, {eta}")?;
-    let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
-    let bar = bar.with_style(style).with_message(label.to_owned());
-    let mut bytes = Vec::new();
-    bar.wrap_read(body.into_with_config().limit(MAX_BYTES).reader()).read_to_end(&mut bytes)?;
-    bar.finish_and_clear();
-    Ok(bytes)
+/// What `parse` makes of all the bytes of a file.
+pub fn read<T>(path: &Path, parse: fn(&[u8]) -> Result<T>) -> Result<T> {
+    let parsed = std::fs::read(path).map_err(Into::into).and_then(|bytes| parse(&bytes));
+    parsed.map_err(|error| format!("{}: {error}", path.display()).into())
 }
 
-fn keep(folder: &Path, file: &str, bytes: &[u8]) -> Result<()> {
-    std::fs::create_dir_all(folder)?;
-    let mut unfinished = tempfile::NamedTempFile::new_in(folder)?;
-    unfinished.write_all(bytes)?;
-    unfinished.as_file().sync_all()?;
-    unfinished.persist(folder.join(file))?;
-    Ok(())
+fn keep(file: NamedTempFile, folder: &Path, name: &str) {
+    let ready = std::fs::create_dir_all(folder).and_then(|()| file.as_file().sync_all());
+    if let Err(error) = ready.and_then(|()| Ok(file.persist(folder.join(name))?)) {
+        eprintln!("{name} cannot be kept in {}: {error}", folder.display());
+    }
 }
