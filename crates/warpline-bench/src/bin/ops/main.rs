@@ -7,6 +7,7 @@ mod bench;
 mod blas;
 mod fused;
 mod indexing;
+mod language;
 mod layers;
 mod mesh;
 mod peer;
@@ -44,6 +45,7 @@ groups! {
     blas,
     layers,
     resnet,
+    language,
     sort,
     spectral,
     indexing,
