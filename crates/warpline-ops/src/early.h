@@ -1,5 +1,4 @@
-// For kernels that are launched with `Grid::starting_early`. Their pointers to what an earlier kernel
-// wrote must not be `__restrict__`, or the compiler may move their loads before the wait.
+// For kernels that are launched with `Grid::starting_early`.
 #pragma once
 
 #include "team.h"
@@ -15,9 +14,13 @@ FUNCTION void await_earlier_kernels() {
 // Brings a line into the cache that all multiprocessors share. It may come before the wait.
 #define PREFETCH(at) asm volatile("prefetch.L2 [%0];" ::"l"(at))
 
+// They say this for `__restrict__`, with which the compiler may move a load before the wait.
+#define RESTRICT
+
 #else
 
 FUNCTION void await_earlier_kernels() {}
 #define PREFETCH(at) (void)0
+#define RESTRICT __restrict__
 
 #endif

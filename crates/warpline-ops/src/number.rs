@@ -19,12 +19,10 @@ pub trait AnyFloat: Number + Stored {
     type Widened: crate::Float;
 }
 
-/// The types of `stored.h`.
+/// How kernels that include `stored.h` take it.
 pub(crate) trait Stored: crate::blas::Multiply {
     /// `stored`, to which a view is cast for a launch.
     type AsStored: Element;
-    /// `real`.
-    type AsReal: crate::Float;
 }
 
 macro_rules! stored {
@@ -35,7 +33,6 @@ macro_rules! stored {
 
         impl Stored for $type {
             type AsStored = $stored;
-            type AsReal = $real;
         }
     )*};
 }

@@ -1,9 +1,10 @@
 //! The host's side of `team.h`: how kernels share out their work on each kind of device.
 
-use warpline::{Arguments, Device, DeviceView, Element, Grid, Kernel, KernelParameters, Source};
+use warpline::{Device, DeviceView, Element, Grid, Kernel, Source};
 
 use crate::number::{AnyFloat, Type};
 use crate::strategy::Strategy;
+use crate::tensor::Widest;
 
 /// The threads of a block on a GPU, unless a kernel needs more.
 pub(crate) const BLOCK: usize = 256;
@@ -27,24 +28,8 @@ pub(crate) fn serial_block_size(kernel: &Kernel, elements: usize) -> usize {
 
 /// Whether a GPU can read it in packs of 16 bytes.
 pub(crate) fn starts_pack<T: Element>(view: DeviceView<'_, T>) -> bool {
-    #[derive(Clone, Copy)]
-    #[repr(C, align(16))]
-    struct Pack([u8; 16]);
-
-    // SAFETY: it is bytes, with no padding.
-    unsafe impl Element for Pack {}
-
-    impl KernelParameters for Pack {
-        fn add_to<'a>(self, arguments: &mut Arguments<'a>)
-        where
-            Self: 'a,
-        {
-            arguments.push_value(self);
-        }
-    }
-
     // A cast checks the alignment even of memory that has no address.
-    view.cast::<u8>().and_then(|bytes| bytes.slice(..16)?.cast::<Pack>()).is_ok()
+    view.cast::<u8>().and_then(|bytes| bytes.slice(..16)?.cast::<Widest>()).is_ok()
 }
 
 /// Portable source that may include `team.h`, `half.h` and `early.h`.

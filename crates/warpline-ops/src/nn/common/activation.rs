@@ -52,7 +52,7 @@ impl Activation {
     /// # Ok::<(), warpline::Error>(())
     /// ```
     pub fn of<T: AnyFloat>(self, x: Expr<'_, T>) -> Expr<'_, T> {
-        self.value(x.cast::<T::AsReal>()).cast()
+        self.value(x.cast::<T::Widened>()).cast()
     }
 
     fn value<T: Float>(self, x: Expr<'_, T>) -> Expr<'_, T> {
@@ -103,7 +103,7 @@ impl Activation {
     }
 
     fn gradient_from_output<'t, T: AnyFloat>(self, y: Expr<'t, T>, dy: Expr<'t, T>) -> Expr<'t, T> {
-        self.gradient(y.cast::<T::AsReal>(), dy.cast()).cast()
+        self.gradient(y.cast::<T::Widened>(), dy.cast()).cast()
     }
 }
 
@@ -216,7 +216,7 @@ pub fn activate_backward_from_input<T: AnyFloat>(
         dy.expect_shape("dy", x.shape())?;
         dx.expect_shape("dx", x.shape())?;
         map::overwrite(stream, (x, dy), dx, |x, dy| {
-            let x = x.cast::<T::AsReal>();
+            let x = x.cast::<T::Widened>();
             let at = if activation.needs_input() { x } else { activation.value(x) };
             activation.gradient(at, dy.cast()).cast()
         })

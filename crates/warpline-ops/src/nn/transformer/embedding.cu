@@ -12,14 +12,15 @@ typedef uint8_t Index;
 #endif
 
 // Indices are read as unsigned, and name a row only if they are below `limit`.
-#define INDICES __global const Index* __restrict__ indices, size_t count, uint64_t limit
+#define INDICES __global const Index* RESTRICT indices, size_t count, uint64_t limit
 
 // The loads that a thread has in flight.
 #define BATCH 4
 
 // A team copies one row.
-__global__ void ROOMY gather(__global const stored* __restrict__ table, INDICES,
-                             __global stored* __restrict__ y, unsigned width, unsigned team_bits) {
+__global__ void ROOMY gather(__global const stored* RESTRICT table, INDICES,
+                             __global stored* RESTRICT y, unsigned width, unsigned team_bits) {
+    await_earlier_kernels();
     if (TEAM_INDEX >= count) return;
     const uint64_t index = indices[TEAM_INDEX];
     y += TEAM_INDEX * width;
@@ -34,8 +35,8 @@ __global__ void ROOMY gather(__global const stored* __restrict__ table, INDICES,
     const unsigned packs = width / LANES;
     for (unsigned at = MEMBER; at < packs; at += BATCH * TEAM) {
         Pack batch[BATCH];
-        UNROLLED for (unsigned k = 0; k < BATCH; k++) batch[k] = PACK_OF(table, min(at + k * TEAM, packs - 1));
-        UNROLLED for (unsigned k = 0; k < BATCH; k++)
+        UNROLL for (unsigned k = 0; k < BATCH; k++) batch[k] = PACK_OF(table, min(at + k * TEAM, packs - 1));
+        UNROLL for (unsigned k = 0; k < BATCH; k++)
             if (at + k * TEAM < packs) PACK_TO(y, at + k * TEAM) = batch[k];
     }
 #endif
@@ -71,7 +72,7 @@ __global__ void find_runs(__global const uint32_t* __restrict__ keys, __global u
 #if SERIAL
 #define EACH_HELD for (size_t k = 0, held = min((size_t)HELD, width - column); k < held; k++)
 #else
-#define EACH_HELD UNROLLED for (unsigned k = 0; k < HELD; k++)
+#define EACH_HELD UNROLL for (unsigned k = 0; k < HELD; k++)
 #endif
 
 #define GRADIENTS __global const stored* __restrict__ dy, __global const uint32_t* __restrict__ order
@@ -86,9 +87,9 @@ FUNCTION void add_rows(real* sums, __global const stored* dy, __global const uin
 #else
     for (uint32_t at = from; at < to; at += BATCH) {
         Pack batch[BATCH];
-        UNROLLED for (unsigned b = 0; b < BATCH; b++)
+        UNROLL for (unsigned b = 0; b < BATCH; b++)
             batch[b] = PACK_OF(dy + (size_t)order[min(at + b, to - 1)] * width, column / LANES);
-        UNROLLED for (unsigned b = 0; b < BATCH; b++)
+        UNROLL for (unsigned b = 0; b < BATCH; b++)
             EACH_HELD sums[k] += at + b < to ? TO_REAL(batch[b].lane[k]) : 0;
     }
 #endif

@@ -84,8 +84,9 @@ fn forward<T: AnyFloat, I: Integer>(
         check_loop_steps(device, "a row", 4 * width.div_ceil(teams.size))?;
         let (table, y) = (table.cast::<T::AsStored>()?, y.into_cast::<T::AsStored>()?);
         let arguments = (table, parameters(indices, rows), y, width as u32, teams.bits());
-        // SAFETY: a team writes its own row, and reads the table only at an index below `rows`.
-        unsafe { stream.launch(&gather, teams.grid(indices.len()), arguments) }
+        // SAFETY: a team writes its own row, and reads the table only at an index below `rows`. It waits
+        // for earlier kernels.
+        unsafe { stream.launch(&gather, teams.grid(indices.len()).starting_early(), arguments) }
     })
 }
 
@@ -140,7 +141,7 @@ unsafe fn sum_rows<T: AnyFloat, I: Integer>(
     let words = |len| stream.alloc::<u32>(len);
     let (mut unsorted, mut keys, mut order) = (words(count)?, words(count)?, words(count)?);
     let mut starts = words(rows + 1)?;
-    let mut chunks: DeviceBuffer<T::AsReal> = stream.alloc(whole * width)?;
+    let mut chunks: DeviceBuffer<T::Widened> = stream.alloc(whole * width)?;
     let (dy, dtable) = (dy.cast::<T::AsStored>()?, dtable.into_cast::<T::AsStored>()?);
     let arguments = (parameters(indices, rows), &mut unsorted, rows as u32);
     // SAFETY: a thread reads one index, and writes its key.

@@ -12,9 +12,10 @@
 // A team searches one of the `parts` of a row, which have `each` logits. If there are several, it
 // writes its best to `found`, and otherwise the token.
 __global__ void ROOMY
-    search_parts(__global const stored* __restrict__ logits, __global uint64_t* __restrict__ found,
-                 __global uint32_t* __restrict__ tokens, size_t rows, unsigned len, unsigned each,
+    search_parts(__global const stored* RESTRICT logits, __global uint64_t* RESTRICT found,
+                 __global uint32_t* RESTRICT tokens, size_t rows, unsigned len, unsigned each,
                  unsigned team_bits) {
+    await_earlier_kernels();
     const size_t row = TEAM_INDEX, parts = gridDim.y, part = blockIdx.y;
     const unsigned from = blockIdx.y * each, to = row < rows ? min(from + each, len) : 0;
     Best best = best_among(logits + min(row, rows - 1) * len, from + MEMBER, to, TEAM);
@@ -25,8 +26,9 @@ __global__ void ROOMY
 }
 
 // A team chooses among what was `found` in the parts of one row.
-__global__ void join_parts(__global const uint64_t* __restrict__ found, __global uint32_t* __restrict__ tokens,
+__global__ void join_parts(__global const uint64_t* RESTRICT found, __global uint32_t* RESTRICT tokens,
                            size_t rows, unsigned parts, unsigned team_bits) {
+    await_earlier_kernels();
     const size_t row = TEAM_INDEX;
     Best best = {0, 0};
     for (unsigned part = MEMBER; part < parts && row < rows; part += TEAM) {

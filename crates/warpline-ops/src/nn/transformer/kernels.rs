@@ -6,7 +6,6 @@ use crate::cache::{Cache, Target, check_float};
 use crate::error::bail;
 use crate::number::Type;
 use crate::strategy::Strategy;
-use crate::tensor::Widest;
 use crate::{AnyFloat, team};
 
 /// The bytes of a pack, which a thread moves in one access.
@@ -54,16 +53,11 @@ impl<const N: usize> File<N> {
     }
 }
 
-/// Whether a pack may start at the view's first element.
-pub(super) fn starts_pack<T: Element>(view: DeviceView<'_, T>) -> bool {
-    view.slice(..PACK_BYTES / size_of::<T>()).is_ok_and(|first| first.cast::<Widest>().is_ok())
-}
-
 /// The elements of a pack for contiguous rows of `len` in all these views. It is 1 unless each row
 /// starts a pack, and on a CPU, whose compiler makes vectors of plain loops.
 pub(super) fn lanes<T: Element>(device: &Device, len: usize, views: &[DeviceView<'_, T>]) -> usize {
     let lanes = PACK_BYTES / size_of::<T>();
-    let is_packed = len.is_multiple_of(lanes) && views.iter().all(|&view| starts_pack(view));
+    let is_packed = len.is_multiple_of(lanes) && views.iter().all(|&view| team::starts_pack(view));
     if is_packed && !Strategy::of(device).serial { lanes } else { 1 }
 }
 

@@ -36,9 +36,9 @@ FUNCTION Best better(Best a, Best b) {
 #define EACH_LOGIT(from, to, step, statement)                          \
     for (unsigned at = from; at < (to); at += BATCH * (step)) {        \
         stored batch[BATCH];                                           \
-        UNROLLED for (unsigned k = 0; k < BATCH; k++)                  \
+        UNROLL for (unsigned k = 0; k < BATCH; k++)                  \
             batch[k] = logits[min(at + k * (step), (to) - 1)];         \
-        UNROLLED for (unsigned k = 0; k < BATCH; k++) {                \
+        UNROLL for (unsigned k = 0; k < BATCH; k++) {                \
             const uint32_t token = at + k * (step);                    \
             const real logit = TO_REAL(batch[k]);                      \
             if (token < (to)) { statement; }                           \

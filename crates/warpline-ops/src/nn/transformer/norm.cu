@@ -1,10 +1,10 @@
 // Normalises rows of `len` elements. `share` is 1 / len, and `bias` is read only if CENTERED.
 #include "norm.h"
 
-#define PARAMETERS                                                                     \
-    __global const stored* __restrict__ x, __global const stored* __restrict__ weight, \
-        __global const stored* __restrict__ bias, __global stored* __restrict__ y,     \
-        size_t rows, unsigned len, real share, real epsilon, unsigned team_bits
+#define PARAMETERS                                                                                   \
+    __global const stored* RESTRICT x, __global const stored* RESTRICT weight,                       \
+        __global const stored* RESTRICT bias, __global stored* RESTRICT y, size_t rows, unsigned len, \
+        real share, real epsilon, unsigned team_bits
 
 #if SERIAL
 
@@ -32,6 +32,11 @@ __global__ void __launch_bounds__(MAX_BLOCK) normalize(PARAMETERS) {
     const size_t start = min(TEAM_INDEX, rows - 1) * len;
     const unsigned tile = 0;
     x += start, y += start;
+    if (EARLY && MEMBER < len / LANES) {
+        PREFETCH(weight + MEMBER * LANES);
+        PREFETCH(bias + MEMBER * LANES);
+    }
+    await_earlier_kernels();
 
     Pack packs[PACKS], weights[PACKS], biases[PACKS];
     real held[HELD], mean = 0, squares = 0;

@@ -64,17 +64,17 @@ TEAM_REDUCTION(team_sum, real, plus)
 
 // Runs the statement for the `k`th lane of each pack `p`, which is element `e` of those held.
 #define EACH_HELD(statement)                            \
-    UNROLLED for (unsigned p = 0; p < PACKS; p++)       \
-        UNROLLED for (unsigned k = 0; k < LANES; k++) { \
+    UNROLL for (unsigned p = 0; p < PACKS; p++)       \
+        UNROLL for (unsigned k = 0; k < LANES; k++) { \
             const unsigned e = p * LANES + k;           \
             statement;                                  \
         }
 
 // Adds `term` to `sum` for each element that is inside the row.
 #define ADD_HELD(sum, term)                                  \
-    UNROLLED for (unsigned p = 0; p < PACKS; p++) {          \
+    UNROLL for (unsigned p = 0; p < PACKS; p++) {          \
         real part = 0;                                       \
-        UNROLLED for (unsigned k = 0; k < LANES; k++) {      \
+        UNROLL for (unsigned k = 0; k < LANES; k++) {      \
             const unsigned e = p * LANES + k;                \
             part += term;                                    \
         }                                                    \
@@ -83,11 +83,11 @@ TEAM_REDUCTION(team_sum, real, plus)
 
 // Beyond the row's end it reads the last pack again, since a branch would keep loads apart.
 #define LOAD(packs, row)                          \
-    UNROLLED for (unsigned p = 0; p < PACKS; p++) \
+    UNROLL for (unsigned p = 0; p < PACKS; p++) \
         packs[p] = PACK_OF(row, min(PACK_INDEX(p), len / LANES - 1))
 
 #define STORE(row, packs)                         \
-    UNROLLED for (unsigned p = 0; p < PACKS; p++) \
+    UNROLL for (unsigned p = 0; p < PACKS; p++) \
         if (IS_INSIDE) PACK_TO(row, PACK_INDEX(p)) = packs[p]
 
 #define VALUE(packs) TO_REAL(packs[p].lane[k])

@@ -88,7 +88,7 @@ impl Problem {
 
     /// The last parameters of both kernels for rows.
     fn parameters<T: AnyFloat>(self, teams: Teams) -> impl KernelParameters {
-        let [share, epsilon] = [1.0 / self.len as f64, self.epsilon].map(T::AsReal::from_f64);
+        let [share, epsilon] = [1.0 / self.len as f64, self.epsilon].map(T::Widened::from_f64);
         (self.rows, self.len as u32, share, epsilon, teams.bits())
     }
 
@@ -113,9 +113,13 @@ impl Problem {
         let [x, weight, bias] = inputs.map(|view| view.cast::<T::AsStored>());
         let tensors = (x?, weight?, bias?, y.into_cast::<T::AsStored>()?);
         // SAFETY: a row belongs to one team, and each of its packs, which are aligned, to one member.
-        // The block is within the bound that the kernel's shared memory is made for.
+        // The block is within the bound that the kernel's shared memory is made for. It waits for earlier kernels.
         unsafe {
-            stream.launch(&kernel, teams.grid(self.rows), (tensors, self.parameters::<T>(teams)))
+            stream.launch(
+                &kernel,
+                teams.grid(self.rows).starting_early(),
+                (tensors, self.parameters::<T>(teams)),
+            )
         }
     }
 
@@ -143,7 +147,7 @@ impl Problem {
         let columns = self.len * (1 + usize::from(self.centered));
         let adders = Teams::new(device, &add_parts, 1, [blocks.div_ceil(8), 32]);
         check_loop_steps(device, "the sum over all rows", blocks.div_ceil(adders.size))?;
-        let mut parts = stream.alloc::<T::AsReal>(blocks * columns)?;
+        let mut parts = stream.alloc::<T::Widened>(blocks * columns)?;
 
         let [x, weight, dy] = inputs.map(|view| view.cast::<T::AsStored>());
         let tensors = (x?, weight?, dy?, dx.into_cast::<T::AsStored>()?, &mut parts);

@@ -33,8 +33,8 @@ FUNCTION void cis(uint64_t angle, real* cosine, real* sine) {
 // If `x` is null, `y` is turned in place. `count` is that of the teams.
 #define PARAMETERS                                                                                  \
     __global const stored* x, LAYOUT(x), __global stored* y, LAYOUT(y),                             \
-        __global const uint32_t* __restrict__ positions, uint32_t positions_batch,                  \
-        __global const uint64_t* __restrict__ rates, uint32_t count, uint64_t heads,                \
+        __global const uint32_t* RESTRICT positions, uint32_t positions_batch,                  \
+        __global const uint64_t* RESTRICT rates, uint32_t count, uint64_t heads,                \
         uint64_t heads_reciprocal, uint64_t tokens, uint64_t tokens_reciprocal, unsigned pairs,     \
         unsigned team_bits
 
@@ -82,6 +82,7 @@ __global__ void rotate(PARAMETERS) {
 
 // A team takes one row, and a thread two packs at a time. The steps are 1 unless LANES is.
 __global__ void rotate(PARAMETERS) {
+    await_earlier_kernels();
     if (TEAM_INDEX >= count) return;
     index_t batch = (index_t)TEAM_INDEX;
     const int64_t head = coordinate(&batch, heads, heads_reciprocal);
@@ -93,7 +94,7 @@ __global__ void rotate(PARAMETERS) {
         const int64_t first = INTERLEAVED ? 2 * at : at, second = first + (INTERLEAVED ? 1 : pairs / LANES);
         Pack packs[2];
         packs[0] = PACK_OF(x, first * x_step), packs[1] = PACK_OF(x, second * x_step);
-        UNROLLED for (unsigned k = 0; k < LANES; k++) {
+        UNROLL for (unsigned k = 0; k < LANES; k++) {
             const unsigned i = INTERLEAVED ? 2 * k : k, j = i + (INTERLEAVED ? 1 : LANES);
             const real a = TO_REAL(LANE(packs, i)), b = TO_REAL(LANE(packs, j));
             real cosine, sine;

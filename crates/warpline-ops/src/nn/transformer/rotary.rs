@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use warpline::{Device, DeviceBuffer, DeviceView, DeviceViewMut, KernelParameters, Result, Stream};
 
-use super::kernels::{File, PACK_BYTES, Teams, busy_threads, rows_of, starts_pack};
+use super::kernels::{File, PACK_BYTES, Teams, busy_threads, rows_of};
 use crate::axes::{NARROW, reciprocal};
 use crate::cache::{Cache, Target};
 use crate::error::bail;
 use crate::overlap::disjoint;
 use crate::strategy::{Strategy, check_loop_steps};
-use crate::team::BLOCK;
+use crate::team::{BLOCK, starts_pack};
 use crate::tensor::Layout;
 use crate::{AnyFloat, Tensor, TensorMut, TensorView, TensorViewMut};
 
@@ -192,7 +192,8 @@ unsafe fn launch<T: AnyFloat>(
     let axes = (heads as u64, reciprocal(heads), tokens as u64, reciprocal(tokens));
     let arguments = (x, y, positions, &*rates, count as u32, axes, pairs as u32, teams.bits());
     // SAFETY: each pair belongs to one thread, which reads it before it writes it. Packs are aligned.
-    unsafe { stream.launch(&kernel, teams.grid(count), arguments) }
+    // It waits for earlier kernels.
+    unsafe { stream.launch(&kernel, teams.grid(count).starting_early(), arguments) }
 }
 
 /// Whether each half of each row is whole packs.

@@ -2,9 +2,10 @@
 // If SERIAL, both numbers are 1.
 #pragma once
 
+#include "early.h"
 #include "stored.h"
 
-#define UNROLLED _Pragma("unroll")
+#define UNROLL _Pragma("unroll")
 
 // For a kernel with a batch of loads. NVIDIA's compiler would rather wait for each than use more registers.
 #define ROOMY __launch_bounds__(BLOCK, 4)

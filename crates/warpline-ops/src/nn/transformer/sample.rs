@@ -182,13 +182,19 @@ unsafe fn greatest<T: AnyFloat>(
     let outputs = (found.as_mut(), tokens.as_view_mut());
     let arguments =
         (logits.cast::<T::AsStored>()?, outputs, rows, len as u32, each as u32, teams.bits());
-    // SAFETY: a team reads its part of one row, and writes its own result.
-    unsafe { stream.launch(&search, Grid::blocks([blocks, parts], teams.block), arguments) }?;
+    // SAFETY: a team reads its part of one row, and writes its own result. Both kernels wait for earlier ones.
+    unsafe {
+        stream.launch(
+            &search,
+            Grid::blocks([blocks, parts], teams.block).starting_early(),
+            arguments,
+        )
+    }?;
     let Some(found) = &found else { return Ok(()) };
     let teams = Teams::new(device, &join, parts, [parts, BLOCK]);
     let arguments = (found, tokens, rows, parts as u32, teams.bits());
     // SAFETY: a team reads the results of one row's parts, and writes its token.
-    unsafe { stream.launch(&join, teams.grid(rows), arguments) }
+    unsafe { stream.launch(&join, teams.grid(rows).starting_early(), arguments) }
 }
 
 /// # Safety
@@ -213,7 +219,7 @@ unsafe fn draw<T: AnyFloat>(
     // A live stream sets the counts to 0, as the graph would do that again at each replay.
     let counts = || device.new_stream()?.zeros::<u64>(rows);
     let mut replays = stream.is_recording().then(counts).transpose()?;
-    let settings = (T::AsReal::from_f64(scale), top_k, top_p, seed, options.step);
+    let settings = (T::Widened::from_f64(scale), top_k, top_p, seed, options.step);
     let arguments = (logits.cast::<T::AsStored>()?, tokens, len as u32, settings, replays.as_mut());
     // SAFETY: a block reads its own row, and writes that row's token and count. It is a power of two
     // within the kernel's bound.
