@@ -21,7 +21,11 @@ __global__ void normalize(PARAMETERS) {
 #else
 
 // With registers to spare, the weight and bias are on their way while the sums are taken.
-#define EARLY (HELD <= 8 && !LONG)
+#if HELD <= 8 && !LONG
+#define EARLY 1
+#else
+#define EARLY 0
+#endif
 #define LOAD_AFFINE LOAD(weights, weight); if (CENTERED) LOAD(biases, bias)
 
 #define TAKE_VALUES LOAD(packs, x); EACH_HELD(held[e] = VALUE(packs) - origin)

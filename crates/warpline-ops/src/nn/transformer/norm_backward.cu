@@ -53,7 +53,11 @@ TEAM_REDUCTION(team_sums, Sums, both)
 #define COLUMN ((size_t)PACK_INDEX(p) * LANES + k)
 
 // With registers to spare, each row is loaded while the one before it is worked on.
-#define AHEAD (!LONG && (HELD <= 8 || LANES == 8))
+#if !LONG && (HELD <= 8 || LANES == 8)
+#define AHEAD 1
+#else
+#define AHEAD 0
+#endif
 
 // Teams beyond the last row repeat it, as they take part in the barriers.
 #define START_OF(row) (min(row, rows - 1) * len)
@@ -94,9 +98,13 @@ __global__ void __launch_bounds__(MAX_BLOCK) gradients(PARAMETERS) {
     for (size_t first = blockIdx.x * each; first < rows; first += teams) {
         const size_t row = first + (threadIdx.x >> team_bits);
         const real origin = next_origin;
-        if (!LONG && !AHEAD) { LOAD_ROW(row); }
-        if (!LONG) { TAKE_VALUES }
-        if (AHEAD) { LOAD_ROW(row + teams); }
+#if AHEAD
+        TAKE_VALUES
+        LOAD_ROW(row + teams);
+#elif !LONG
+        LOAD_ROW(row);
+        TAKE_VALUES
+#endif
         next_origin = origin_of(x + START_OF(row + teams));
 
         real mean = 0;
