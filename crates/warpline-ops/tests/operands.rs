@@ -9,8 +9,8 @@ use support::{on_devices, refused, runs_cuda_source};
 use warpline::{DeviceBuffer, Element, ErrorKind, Module, Result, Source, Stream};
 use warpline_ops::blas::{self, Gemm, Gemv};
 use warpline_ops::nn::{
-    self, Activation, BatchNorm, Conv2d, Dropout, Epilogue, Linear, LocalResponseNorm, Pool2d, Rnn,
-    RnnCell, RnnStates,
+    self, Activation, BatchNorm, Conv2d, Dropout, Epilogue, Linear, LocalResponseNorm, Norm,
+    Pool2d, Rnn, RnnCell, RnnStates, Rotary, Sampling,
 };
 use warpline_ops::{SharedTensor, Tensor, TensorMut, TensorView, TensorViewMut, fused, sort};
 
@@ -86,6 +86,7 @@ impl Operands<'_> {
 const V: &[usize] = &[2];
 const M: &[usize] = &[2, 2];
 const IMAGE: &[usize] = &[2, 2, 1, 1];
+const HEAD: &[usize] = &[1, 1, 2, 2];
 const STEP: &[usize] = &[1, 1, 1];
 const UP: sort::Order = sort::Order::Ascending;
 const RELU: Activation = Activation::Relu;
@@ -141,6 +142,7 @@ const OPERATIONS: &[Operation] = operations! {
     fused::sum(s, i(V), o(&[]), |x| x);
     nn::activate(s, RELU, i(V), o(V));
     nn::activate_backward(s, RELU, i(V), i(V), o(V));
+    nn::activate_backward_from_input(s, RELU, i(V), i(V), o(V));
     nn::activate_backward_in_place(s, RELU, i(V), o(V));
     nn::activate_in_place(s, RELU, o(V));
     nn::avg_pool2d(s, &Pool2d::new([1, 1]), i(IMAGE), o(IMAGE));
@@ -159,6 +161,10 @@ const OPERATIONS: &[Operation] = operations! {
     nn::cross_entropy_backward(s, i(M), all.next::<u64>(false, V), o(M));
     nn::dropout(s, &Dropout::new(0.5, 0), i(V), o(V));
     nn::dropout_backward(s, &Dropout::new(0.5, 0), i(V), o(V));
+    nn::embedding(s, i(M), all.next::<u32>(false, V), o(M));
+    nn::embedding_backward(s, all.next::<u32>(false, V), i(M), o(M));
+    nn::layer_norm(s, &Norm::new(), i(M), (i(V), i(V)), o(M));
+    nn::layer_norm_backward(s, &Norm::new(), i(M), i(V), i(M), (o(M), o(V), o(V)));
     nn::linear(s, &Linear::new(), i(M), i(M), &epilogue(&[i(V), i(M)]), o(M));
     nn::linear_backward_bias(s, &Linear::new(), i(M), o(V));
     nn::linear_backward_input(s, &Linear::new(), i(M), i(M), o(M));
@@ -169,6 +175,8 @@ const OPERATIONS: &[Operation] = operations! {
     nn::log_softmax_backward(s, 1, i(M), i(M), o(M));
     nn::max_pool2d(s, &Pool2d::new([1, 1]), i(IMAGE), o(IMAGE));
     nn::max_pool2d_backward(s, &Pool2d::new([1, 1]), i(IMAGE), i(IMAGE), o(IMAGE));
+    nn::rms_norm(s, &Norm::new(), i(M), i(V), o(M));
+    nn::rms_norm_backward(s, &Norm::new(), i(M), i(V), i(M), (o(M), o(V)));
     nn::rnn(s, &lstm(), i(STEP), i(&[16]), states(&mut [i(STEP), i(STEP), o(STEP), o(STEP)]), o(STEP));
     nn::rnn_backward(
         s, &lstm(), i(STEP), i(&[16]), i(&[6]), i(STEP),
@@ -178,6 +186,9 @@ const OPERATIONS: &[Operation] = operations! {
         s, &lstm(), i(STEP), i(&[16]),
         states(&mut [i(STEP), i(STEP), o(STEP), o(STEP)]), o(STEP), o(&[6])
     );
+    nn::rotary(s, &Rotary::new(), i(HEAD), all.next(false, V), o(HEAD));
+    nn::rotary_in_place(s, &Rotary::new(), all.next(false, V), o(HEAD));
+    nn::sample(s, &Sampling::greedy(), i(M), all.next(true, V));
     nn::softmax(s, 1, i(M), o(M));
     nn::softmax_backward(s, 1, i(M), i(M), o(M));
     sort::argsort(s, UP, i(V), all.next::<u32>(true, V));

@@ -6,11 +6,12 @@ use warpline_ops::blas::{self, Gemm};
 use warpline_ops::fused::{self, Expr, Index, Integer, Number, Scalar, Table, along};
 use warpline_ops::nn::{self, Activation, Conv2d, Epilogue, Layout, RnnStates};
 use warpline_ops::sort::{self, Key, Order};
-use warpline_ops::{Float, Precision, SharedTensor, copy, fft, make, random};
+use warpline_ops::{AnyFloat, Float, Precision, SharedTensor, copy, fft, make, random};
 
 /// Each kernel with one element type. Fused ones have each operator, for a float and an integer.
 pub fn each_kernel(stream: &Stream) -> Result<()> {
     layers::<f32>(stream)?;
+    transformer::<half::bf16>(stream, 8)?;
     fft::real_forward(stream, &fft::Fft::new(1), &full::<f32>(&[4])?, &mut full(&[3])?)?;
     tensor_cores(stream, false)?;
     let (half, mut out) = (full::<half::f16>(&[4, 4])?, full(&[4, 4])?);
@@ -32,6 +33,9 @@ pub fn each_kernel(stream: &Stream) -> Result<()> {
 /// The same kernels with the other element types and tilings, which takes three times as long.
 pub fn other_variants(stream: &Stream) -> Result<()> {
     layers::<f64>(stream)?;
+    transformer::<half::f16>(stream, 16_384)?;
+    transformer::<f32>(stream, 40_002)?;
+    transformer::<f64>(stream, 8)?;
     fft::real_forward(stream, &fft::Fft::new(1), &full::<f64>(&[4])?, &mut full(&[3])?)?;
     tensor_cores(stream, true)?;
     float_closure::<f64>(stream)?;
@@ -99,6 +103,17 @@ fn layers<T: Float + Default>(stream: &Stream) -> Result<()> {
     }
     let epilogue = Epilogue::new().with_bias(&row).with_activation(Activation::Tanh);
     nn::linear(stream, &nn::Linear::new(), &x, &x, &epilogue, &mut y)
+}
+
+fn transformer<T: AnyFloat + Default>(stream: &Stream, width: usize) -> Result<()> {
+    let (x, mut y, row) = (full::<T>(&[1, width])?, full(&[1, width])?, full(&[width])?);
+    let (norm, mut index) = (nn::Norm::new(), full::<u32>(&[1])?);
+    nn::layer_norm(stream, &norm, &x, (&row, &row), &mut y)?;
+    nn::rms_norm_backward(stream, &norm, &x, &row, &x, (&mut y, full(&[width])?))?;
+    nn::embedding(stream, &x, &index, &mut y)?;
+    nn::rotary_in_place(stream, &nn::Rotary::new(), &index, full::<T>(&[1, 1, 1, width])?)?;
+    nn::sample(stream, &nn::Sampling::greedy(), &x, &mut index)?;
+    nn::sample(stream, &nn::Sampling::new(0), &x, &mut index)
 }
 
 fn sort_long_row<K: Key + Default>(stream: &Stream) -> Result<()> {
