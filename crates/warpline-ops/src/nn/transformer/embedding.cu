@@ -34,7 +34,8 @@ __global__ void ROOMY gather(__global const stored* __restrict__ table, INDICES,
     const unsigned packs = width / LANES;
     for (unsigned at = MEMBER; at < packs; at += BATCH * TEAM) {
         Pack batch[BATCH];
-        UNROLLED for (unsigned k = 0; k < BATCH; k++) batch[k] = PACK_OF(table, min(at + k * TEAM, packs - 1));
+        UNROLLED for (unsigned k = 0; k < BATCH; k++)
+            batch[k] = PACK_OF(table, min(at + k * TEAM, packs - 1));
         UNROLLED for (unsigned k = 0; k < BATCH; k++)
             if (at + k * TEAM < packs) PACK_TO(y, at + k * TEAM) = batch[k];
     }
@@ -122,7 +123,8 @@ __global__ void sum_runs(GRADIENTS, __global const uint32_t* __restrict__ starts
         EACH_HELD sums[k] = initial;
         add_rows(sums, dy, order, from, min(first * CHUNK, to), column, width);
 #pragma unroll 4
-        for (size_t chunk = first; chunk < end; chunk++) EACH_HELD sums[k] += chunks[chunk * width + column + k];
+        for (size_t chunk = first; chunk < end; chunk++)
+            EACH_HELD sums[k] += chunks[chunk * width + column + k];
         add_rows(sums, dy, order, end * CHUNK, to, column, width);
 #if SERIAL
         EACH_HELD dtable[column + k] = TO_STORED(sums[k]);

@@ -20,8 +20,9 @@ __global__ void ROOMY
     Best best = best_among(logits + min(row, rows - 1) * len, from + MEMBER, to, TEAM);
     IN_TEAM(best);
     if (MEMBER || row >= rows) return;
+    const size_t at = 2 * (row * parts + part);
     if (parts == 1) tokens[row] = (uint32_t)best.index;
-    else found[2 * (row * parts + part)] = best.key, found[2 * (row * parts + part) + 1] = best.index;
+    else found[at] = best.key, found[at + 1] = best.index;
 }
 
 // A team chooses among what was `found` in the parts of one row.
@@ -30,7 +31,8 @@ __global__ void join_parts(__global const uint64_t* __restrict__ found, __global
     const size_t row = TEAM_INDEX;
     Best best = {0, 0};
     for (unsigned part = MEMBER; part < parts && row < rows; part += TEAM) {
-        const Best other = {(Key)found[2 * (row * parts + part)], (Key)found[2 * (row * parts + part) + 1]};
+        const size_t at = 2 * (row * parts + part);
+        const Best other = {(Key)found[at], (Key)found[at + 1]};
         best = better(best, other);
     }
     IN_TEAM(best);

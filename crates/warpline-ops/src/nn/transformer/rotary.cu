@@ -69,8 +69,10 @@ __global__ void rotate(PARAMETERS) {
         for (size_t i = 0; i < len; i++) cis(position * rates[first + i], cosines + i, sines + i);
         for (int64_t head = 0; head < (int64_t)heads; head++) {
             // The first copy is compiled for its steps.
-            if (x_step == 1 && y_step == 1) turn(x + ROW(x), 1, y + ROW(y), 1, first, len, pairs, cosines, sines);
-            else turn(x + ROW(x), x_step, y + ROW(y), y_step, first, len, pairs, cosines, sines);
+            if (x_step == 1 && y_step == 1)
+                turn(x + ROW(x), 1, y + ROW(y), 1, first, len, pairs, cosines, sines);
+            else
+                turn(x + ROW(x), x_step, y + ROW(y), y_step, first, len, pairs, cosines, sines);
         }
     }
 }

@@ -126,7 +126,8 @@ FUNCTION void find_digit(__local Tally* tally, unsigned first, uint64_t target, 
 // into a distance. In a graph, `replays` counts each row's earlier replays, and otherwise it is null.
 __global__ void __launch_bounds__(MAX_BLOCK)
     draw(__global const stored* __restrict__ logits, __global uint32_t* __restrict__ tokens, unsigned len,
-         real scale, unsigned top_k, uint64_t top_p, uint64_t seed, uint64_t step, __global uint64_t* replays) {
+         real scale, unsigned top_k, uint64_t top_p, uint64_t seed, uint64_t step,
+         __global uint64_t* replays) {
     __shared__ Tally tally;
     logits += (size_t)blockIdx.x * len;
     if (threadIdx.x == 0) {
