@@ -35,7 +35,8 @@ __global__ void ROOMY gather(__global const stored* RESTRICT table, INDICES,
     const unsigned packs = width / LANES;
     for (unsigned at = MEMBER; at < packs; at += BATCH * TEAM) {
         Pack batch[BATCH];
-        UNROLL for (unsigned k = 0; k < BATCH; k++) batch[k] = PACK_OF(table, min(at + k * TEAM, packs - 1));
+        UNROLL for (unsigned k = 0; k < BATCH; k++)
+            batch[k] = PACK_OF(table, min(at + k * TEAM, packs - 1));
         UNROLL for (unsigned k = 0; k < BATCH; k++)
             if (at + k * TEAM < packs) PACK_TO(y, at + k * TEAM) = batch[k];
     }
@@ -123,7 +124,8 @@ __global__ void sum_runs(GRADIENTS, __global const uint32_t* __restrict__ starts
         EACH_HELD sums[k] = initial;
         add_rows(sums, dy, order, from, min(first * CHUNK, to), column, width);
 #pragma unroll 4
-        for (size_t chunk = first; chunk < end; chunk++) EACH_HELD sums[k] += chunks[chunk * width + column + k];
+        for (size_t chunk = first; chunk < end; chunk++)
+            EACH_HELD sums[k] += chunks[chunk * width + column + k];
         add_rows(sums, dy, order, end * CHUNK, to, column, width);
 #if SERIAL
         EACH_HELD dtable[column + k] = TO_STORED(sums[k]);
