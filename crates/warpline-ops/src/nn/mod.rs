@@ -28,7 +28,8 @@ pub use conv::{
 };
 pub use dropout::{Dropout, dropout, dropout_backward};
 pub use linear::{
-    Linear, linear, linear_backward_bias, linear_backward_input, linear_backward_weight,
+    InputNorm, Linear, linear, linear_backward_bias, linear_backward_input, linear_backward_weight,
+    norm_linear,
 };
 pub use loss::{cross_entropy, cross_entropy_backward};
 pub use lrn::{LocalResponseNorm, local_response_norm, local_response_norm_backward};

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 use warpline::{Result, Stream};
-use warpline_ops::nn::{self, Activation, Epilogue, Linear};
+use warpline_ops::nn::{self, Activation, Epilogue, InputNorm, Linear, Norm};
 use warpline_ops::{Precision, SharedTensor, make};
 
 use crate::support::{assert_close, cases};
@@ -108,6 +108,58 @@ fn every_way_to_compute_a_layer_agrees_with_loops() {
             ))?;
             if is_thorough(stream) { run::<f16>(stream, sizes, Precision::Full) } else { Ok(()) }
         })
+    });
+}
+
+#[test]
+fn a_layer_with_a_norm_agrees_with_loops() {
+    fn run<T: Real>(
+        stream: &Stream,
+        [rows, inputs, outputs]: [usize; 3],
+        centered: bool,
+    ) -> Result<()> {
+        let shapes: [&[usize]; 4] = [&[rows, inputs], &[inputs], &[inputs], &[outputs, inputs]];
+        let [mut x, scales, shifts, mut weight] =
+            [0, 1, 2, 3].map(|index| values(index as u64, shapes[index]));
+        x.iter_mut().for_each(|it| *it += 2.0);
+        weight.iter_mut().for_each(|it| *it /= 128.0);
+        let (count, share) = (inputs as f64, f64::from(centered));
+        let mut expected = Vec::new();
+        for row in x.chunks(inputs) {
+            let mean = share * row.iter().sum::<f64>() / count;
+            let spread =
+                (row.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / count + 0.5).sqrt();
+            let normal = |i: usize| (row[i] - mean) / spread * scales[i] + share * shifts[i];
+            expected.extend(
+                weight
+                    .chunks(inputs)
+                    .map(|line| (0..inputs).map(|i| normal(i) * line[i]).sum::<f64>()),
+            );
+        }
+        let [x, scales, shifts, weight] = [(0, x), (1, scales), (2, shifts), (3, weight)]
+            .map(|(index, all)| tensor::<T>(shapes[index], &all));
+        let options = Norm::new().with_epsilon(0.5);
+        let norm = if centered {
+            InputNorm::layer(options, &scales, &shifts)
+        } else {
+            InputNorm::rms(options, &scales)
+        };
+        let y = make(|y| {
+            nn::norm_linear(stream, &Linear::new(), &x, &norm, &weight, &Epilogue::new(), y)
+        })?;
+        check(&format!("{shapes:?}"), y, &expected);
+        Ok(())
+    }
+    on_each_stream(|stream| {
+        let more: &[_] = if is_thorough(stream) {
+            &[[1, 16, 3], [1, 4096, 9], [1, 5000, 2], [3, 64, 5]]
+        } else {
+            &[]
+        };
+        for &sizes in [[1, 1200, 37]].iter().chain(more) {
+            run::<f32>(stream, sizes, true).and(run::<bf16>(stream, sizes, false))?;
+        }
+        Ok(())
     });
 }
 

@@ -1,9 +1,9 @@
-//! The way from tokens to logits. A block takes seven operations in GPT-2, and nine in Llama.
+//! The way from tokens to logits. A block takes five operations in GPT-2, and seven in Llama.
 
 use warpline::{Result, Stream};
 use warpline_ops::fused::{self, Axis, Table};
-use warpline_ops::nn::{self, Activation, Attention, Epilogue, Linear};
-use warpline_ops::{SharedTensor, Tensor, make};
+use warpline_ops::nn::{self, Activation, Attention, Epilogue, InputNorm, Linear};
+use warpline_ops::{SharedTensor, make};
 
 use super::config::{Architecture, Config};
 use super::loader::Weight;
@@ -34,10 +34,10 @@ impl<T: Weight> Model<T> {
             x = self.attend(stream, block, &x, input, cache)?;
             x = self.feed_forward(stream, block, &x)?;
         }
-        let last =
-            self.normalise(stream, &self.norm, x.view().narrow(0, input.tokens.len() - 1..)?)?;
+        let (last, norm) =
+            (x.view().narrow(0, input.tokens.len() - 1..)?, self.input_norm(&self.norm));
         let head = self.head.as_ref().unwrap_or(&self.embeddings);
-        make(|y| nn::linear(stream, &Linear::new(), &last, head, &Epilogue::new(), y))
+        make(|y| nn::norm_linear(stream, &Linear::new(), last, &norm, head, &Epilogue::new(), y))
     }
 
     fn embed(&self, stream: &Stream, input: Input<'_>) -> Result<SharedTensor<T>> {
@@ -63,8 +63,8 @@ impl<T: Weight> Model<T> {
         [keys, values]: &mut Cache<T>,
     ) -> Result<SharedTensor<T>> {
         let (count, Config { heads, key_heads, head_size, .. }) = (x.shape()[0], &self.config);
-        let normal = self.normalise(stream, &block.attention_norm, x)?;
-        let mut all = linear(stream, &block.attention_in, &normal, Epilogue::new())?;
+        let layers = [&block.attention_norm, &block.attention_in];
+        let mut all = self.norm_linear(stream, layers, x, Epilogue::new())?;
         all.reshape([1, count, heads + 2 * key_heads, *head_size])?;
         let first_value = heads + key_heads;
         if let Architecture::Llama(rotary) = &self.config.architecture {
@@ -78,7 +78,7 @@ impl<T: Weight> Model<T> {
         let (options, y) = (Attention::new().with_causal(true), mixed.view_mut().transpose(1, 2)?);
         nn::attention_with_cache(stream, &options, q?, (k?, v?), (keys, values), input.length, y)?;
         mixed.reshape([count, heads * head_size])?;
-        linear(stream, &block.attention_out, &mixed, Epilogue::new().with_residual(x))
+        add_linear(stream, x, &block.attention_out, &mixed)
     }
 
     fn feed_forward(
@@ -87,43 +87,49 @@ impl<T: Weight> Model<T> {
         block: &Block<T>,
         x: &SharedTensor<T>,
     ) -> Result<SharedTensor<T>> {
-        let normal = self.normalise(stream, &block.feed_norm, x)?;
+        let layers = [&block.feed_norm, &block.feed_in];
         let inner = match self.config.architecture {
-            Architecture::Gpt2(activation) => linear(
-                stream,
-                &block.feed_in,
-                &normal,
-                Epilogue::new().with_activation(activation),
-            )?,
+            Architecture::Gpt2(activation) => {
+                self.norm_linear(stream, layers, x, Epilogue::new().with_activation(activation))?
+            }
             Architecture::Llama(_) => {
-                let both = linear(stream, &block.feed_in, &normal, Epilogue::new())?;
+                let both = self.norm_linear(stream, layers, x, Epilogue::new())?;
                 let half = self.config.inner;
                 let inputs = (both.view().narrow(1, ..half)?, both.view().narrow(1, half..)?);
                 make(|y| fused::map(stream, inputs, y, |gate, x| Activation::Silu.of(gate) * x))?
             }
         };
-        linear(stream, &block.feed_out, &inner, Epilogue::new().with_residual(x))
+        add_linear(stream, x, &block.feed_out, &inner)
     }
 
-    fn normalise(
+    fn input_norm<'a>(&self, Layer { weight, bias }: &'a Layer<T>) -> InputNorm<'a, T> {
+        match bias {
+            Some(bias) => InputNorm::layer(self.config.norm, weight, bias),
+            None => InputNorm::rms(self.config.norm, weight),
+        }
+    }
+
+    fn norm_linear<'a>(
         &self,
         stream: &Stream,
-        Layer { weight, bias }: &Layer<T>,
-        x: impl Tensor<Element = T>,
+        [norm, layer]: [&'a Layer<T>; 2],
+        x: &SharedTensor<T>,
+        epilogue: Epilogue<'a, T>,
     ) -> Result<SharedTensor<T>> {
-        make(|y| match bias {
-            Some(bias) => nn::layer_norm(stream, &self.config.norm, x, (weight, bias), y),
-            None => nn::rms_norm(stream, &self.config.norm, x, weight, y),
-        })
+        let (norm, epilogue) =
+            (self.input_norm(norm), layer.bias.iter().fold(epilogue, Epilogue::with_bias));
+        make(|y| nn::norm_linear(stream, &Linear::new(), x, &norm, &layer.weight, &epilogue, y))
     }
 }
 
-fn linear<'a, T: Weight>(
+/// `residual + layer(x)`.
+fn add_linear<T: Weight>(
     stream: &Stream,
-    layer: &'a Layer<T>,
+    residual: &SharedTensor<T>,
+    layer: &Layer<T>,
     x: &SharedTensor<T>,
-    epilogue: Epilogue<'a, T>,
 ) -> Result<SharedTensor<T>> {
-    let epilogue = layer.bias.iter().fold(epilogue, Epilogue::with_bias);
+    let epilogue =
+        layer.bias.iter().fold(Epilogue::new().with_residual(residual), Epilogue::with_bias);
     make(|y| nn::linear(stream, &Linear::new(), x, &layer.weight, &epilogue, y))
 }

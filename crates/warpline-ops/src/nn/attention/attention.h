@@ -118,14 +118,22 @@ FUNCTION real larger(real a, real b) { return b > a ? b : a; }
 FUNCTION real normaliser(real total, unsigned parts) { return total == 0 && parts > 1 ? 0 : 1 / total; }
 
 // Declares `result`, the element `i` from the results for `count` parts, and sets their `statistic`.
-// The whole is itself one of `parts`.
+// It loads JOINED of them at once. The whole is itself one of `parts`.
 #define JOIN(result, statistic, results, count, i, parts)                                        \
     real result = 0, peak = -INFINITY, total = 0;                                                \
-    _Pragma("unroll 8") for (unsigned part = 0; part < (count); part++)                          \
-        peak = larger(peak, results[part * (SIZE + 1) + SIZE]);                                  \
-    _Pragma("unroll 8") for (unsigned part = 0; part < (count); part++) {                        \
-        const real weight = MATH(exp)(results[part * (SIZE + 1) + SIZE] - usable(peak));         \
-        total += weight, result += weight * results[part * (SIZE + 1) + (i)];                    \
+    for (unsigned first = 0; first < (count); first += JOINED) {                                 \
+        real values[JOINED], logarithms[JOINED], next = peak;                                    \
+        UNROLLED(j, JOINED) {                                                                    \
+            const size_t start = min(first + j, (count) - 1u) * (size_t)(SIZE + 1);              \
+            values[j] = results[start + (i)], logarithms[j] = results[start + SIZE];             \
+        }                                                                                        \
+        UNROLLED(j, JOINED) next = larger(next, logarithms[j]);                                  \
+        const real shrink = MATH(exp)(peak - usable(next));                                      \
+        result *= shrink, total *= shrink, peak = next;                                          \
+        UNROLLED(j, JOINED) if (first + j < (count)) {                                           \
+            const real weight = MATH(exp)(logarithms[j] - usable(peak));                         \
+            total += weight, result += weight * values[j];                                       \
+        }                                                                                        \
     }                                                                                            \
     result *= normaliser(total, parts), statistic = peak + MATH(log)(total);
 

@@ -7,6 +7,8 @@
 
 #if !BACKWARD
 
+#define JOINED SLICES
+
 __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
     extern __shared__ __align__(16) char own[];
     char* const others = own + OWN * PITCH;

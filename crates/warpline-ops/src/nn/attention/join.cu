@@ -1,6 +1,8 @@
 // Joins the results for the parts of each row's keys. A thread has one element of `y`.
 #include "attention.h"
 
+#define JOINED (SERIAL ? 1 : 16)
+
 __global__ void join(const Sizes p, __global const real* partial, unsigned parts, OUTPUT(y),
                      __global real* statistics) {
     await_earlier_kernels();

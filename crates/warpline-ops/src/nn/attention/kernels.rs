@@ -34,7 +34,7 @@ pub(super) unsafe fn forward<T: AnyFloat>(
         _ => (each, 32 * MOST_TERMS),
     };
     let tiles = p.batch * p.key_heads * p.rows().div_ceil(tile);
-    let to_fill = (3 * device.summary().compute_units / tiles).clamp(1, p.useful_parts::<T>());
+    let to_fill = (2 * device.summary().compute_units / tiles).clamp(1, p.useful_parts::<T>());
     let parts = to_fill.max(p.capacity.div_ceil(most_keys));
 
     let join = (parts > 1).then(|| Form::Join.kernel::<T>(device, p.size, "join")).transpose()?;

@@ -42,7 +42,7 @@ template <int ROWS, class Source> FUNCTION void fetch(char* tile, unsigned count
         if (ROWS * packs % THREADS != 0 && row >= ROWS) break;
         const bool is_inside = row < count && byte < SIZE * STORED_BYTES;
         const char* from = (const char*)row_at(is_inside ? row : 0) + (is_inside ? byte : 0);
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(in_shared(tile + row * PITCH + byte)),
+        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(in_shared(tile + row * PITCH + byte)),
                      "l"(__cvta_generic_to_global(from)), "r"(is_inside ? 16 : 0)
                      : "memory");
     }

@@ -3,7 +3,9 @@
 use warpline::{Device, DeviceViewMut, Grid, Kernel, Result, Stream};
 
 use super::Layer;
+use super::input_norm::Start;
 use crate::cache::{Cache, Target};
+use crate::float::Real;
 use crate::number::{AnyFloat, Type};
 use crate::strategy::{Products, Strategy};
 use crate::team;
@@ -17,13 +19,21 @@ const PACKS_EACH: usize = 4;
 /// The terms that a thread adds one by one. More would lose accuracy.
 const MOST_TERMS: usize = 1024;
 
-fn kernel<T: AnyFloat>(device: &Device, [rows, lanes, batch]: [usize; 3]) -> Result<Kernel> {
-    static KERNELS: Cache<(Target, Type, [usize; 3]), Kernel> = Cache::new();
-    KERNELS.get(&(Target::of(device), T::TYPE, [rows, lanes, batch]), || {
+/// The most packs that a thread normalises.
+const NORMED_EACH: usize = 2;
+
+/// Each block normalises the row anew. With a larger weight, that costs more than a kernel of its own.
+const MOST_BYTES_WITH_NORM: usize = 16 << 20;
+
+fn kernel<T: AnyFloat>(device: &Device, [rows, lanes, batch, norm]: [usize; 4]) -> Result<Kernel> {
+    static KERNELS: Cache<(Target, Type, [usize; 4]), Kernel> = Cache::new();
+    KERNELS.get(&(Target::of(device), T::TYPE, [rows, lanes, batch, norm]), || {
         let source = team::source_for::<T>(device, "few_rows.cu", include_str!("few_rows.cu"))
             .with_header("activation.h", include_str!("../common/activation.h"))
             .with_define("ROWS", rows)
             .with_define("BATCH", batch)
+            .with_define("NORM", norm)
+            .with_define("NORMED_EACH", NORMED_EACH)
             .with_define("LANES", lanes);
         device.compile(source)?.kernel("few_rows")
     })
@@ -48,9 +58,17 @@ pub(super) fn run<T: AnyFloat>(
         return Ok(false);
     }
     let packs = inputs / lanes;
+    let norm = layer.start.map_or(0, |start| 1 + usize::from(start.problem.centered));
+    let can_normalise = |start: Start<'_, T>| {
+        let is_packed = team::starts_pack(start.weight) && team::starts_pack(start.bias);
+        rows == 1 && !strategy.serial && is_packed && weight.byte_len() <= MOST_BYTES_WITH_NORM
+    };
+    if !layer.start.is_none_or(can_normalise) {
+        return Ok(false);
+    }
     let wanted = packs.div_ceil(PACKS_EACH).next_power_of_two();
     let batch = if strategy.serial { 1 } else { packs.div_ceil(wanted).max(3) };
-    let kernel = kernel::<T>(device, [rows, lanes, batch])?;
+    let kernel = kernel::<T>(device, [rows, lanes, batch, norm])?;
     let (block, team, terms) = if strategy.serial {
         (team::block_size(&kernel, 64), 1, packs)
     } else {
@@ -58,11 +76,16 @@ pub(super) fn run<T: AnyFloat>(
         let team = wanted.min(block);
         (block, team, inputs / team)
     };
-    if terms > MOST_TERMS {
+    if terms > MOST_TERMS || norm != 0 && packs > NORMED_EACH * block {
         return Ok(false);
     }
     let grid = Grid::blocks(outputs.div_ceil(block / team), block).starting_early();
-    let inputs = (x.cast::<T::AsStored>()?, weight.cast::<T::AsStored>()?, layer.finish.stored()?);
+    let (affine, epsilon) =
+        layer.start.map_or(([x; 2], 0.0), |it| ([it.weight, it.bias], it.problem.epsilon));
+    let [x, scales, shifts, weight] =
+        [x, affine[0], affine[1], weight].map(|it| it.cast::<T::AsStored>());
+    let inputs =
+        (x?, scales?, shifts?, T::Widened::from_f64(epsilon), weight?, layer.finish.stored()?);
     let sizes = (outputs, packs as u32, team.ilog2());
     // SAFETY: the views have the layer's sizes, and their rows are whole packs. One thread writes
     // each result, after it has waited for earlier kernels.

@@ -3,6 +3,7 @@
 use warpline::{DeviceView, DeviceViewMut, ErrorKind, Result, Stream};
 
 use super::few_rows;
+use super::input_norm::Start;
 use crate::blas::{Gemm, whole_terms};
 use crate::fused::{Expr, map};
 use crate::nn::common::{Activation, Finish};
@@ -12,11 +13,13 @@ use crate::vendor::cublas::{self, Affine};
 use crate::{Precision, TensorView, TensorViewMut};
 
 /// A call of `linear` but for its output. Each view has the length that the sizes imply.
+#[derive(Clone, Copy)]
 pub(super) struct Layer<'a, T: AnyFloat> {
     pub rows: usize,
     pub inputs: usize,
     pub outputs: usize,
     pub x: DeviceView<'a, T>,
+    pub start: Option<Start<'a, T>>,
     pub weight: DeviceView<'a, T>,
     /// Whether the weight is stored as `[inputs, outputs]`.
     pub is_by_columns: bool,
@@ -29,6 +32,12 @@ impl<'a, T: AnyFloat> Layer<'a, T> {
         let Self { rows, inputs, outputs, .. } = *self;
         if y.is_empty() || inputs > 0 && few_rows::run(stream, self, y.as_view_mut())? {
             return Ok(());
+        }
+        if let Some(Start { problem, weight, bias }) = self.start {
+            let mut normal = stream.alloc(self.x.len())?;
+            // SAFETY: the norm was checked against `x`.
+            unsafe { problem.forward(stream, [self.x, weight, bias], normal.as_view_mut()) }?;
+            return Layer { x: normal.as_view(), start: None, ..*self }.run(stream, y);
         }
         let left = match self.run_fused(stream, y.as_view_mut())? {
             Some(left) => left,

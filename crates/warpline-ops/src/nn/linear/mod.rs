@@ -1,8 +1,10 @@
 //! The fully connected layer, and its gradients.
 
 mod few_rows;
+mod input_norm;
 mod layer;
 
+pub use input_norm::InputNorm;
 use layer::Layer;
 use warpline::{DeviceView, DeviceViewMut, Result, Stream};
 
@@ -73,8 +75,39 @@ pub fn linear<T: AnyFloat>(
     epilogue: &Epilogue<'_, T>,
     mut y: impl TensorMut<Element = T>,
 ) -> Result<()> {
-    forward(stream, options, x.as_tensor(), weight.as_tensor(), epilogue, y.as_tensor_mut())
+    forward(stream, options, (x.as_tensor(), None), weight.as_tensor(), epilogue, y.as_tensor_mut())
         .map_err(|error| error.about("linear"))
+}
+
+/// As [`linear`] of the normalised `x`. For one row on a GPU that is a single kernel.
+///
+/// ```
+/// use warpline_ops::nn::{Epilogue, InputNorm, Linear, Norm, norm_linear};
+/// use warpline_ops::{SharedTensor, make};
+///
+/// let stream = warpline::Device::best()?.new_stream()?;
+/// let x = SharedTensor::from_slice([1, 2], &[2.0f32, -2.0])?;
+/// let (scales, weight) = (stream.upload(&[3.0, 1.0])?, SharedTensor::from_slice([1, 2], &[10.0, 1.0])?);
+/// let norm = InputNorm::rms(Norm::new().with_epsilon(0.0), &scales);
+/// let y = make(|y| norm_linear(&stream, &Linear::new(), &x, &norm, &weight, &Epilogue::new(), y))?;
+/// assert!((y.to_vec()?[0] - 29.0).abs() < 1e-4);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// # Errors
+/// As [`linear`] and [`layer_norm`](super::layer_norm).
+pub fn norm_linear<T: AnyFloat>(
+    stream: &Stream,
+    options: &Linear,
+    x: impl Tensor<Element = T>,
+    norm: &InputNorm<'_, T>,
+    weight: impl Tensor<Element = T>,
+    epilogue: &Epilogue<'_, T>,
+    mut y: impl TensorMut<Element = T>,
+) -> Result<()> {
+    let input = (x.as_tensor(), Some(norm.clone()));
+    forward(stream, options, input, weight.as_tensor(), epilogue, y.as_tensor_mut())
+        .map_err(|error| error.about("norm_linear"))
 }
 
 /// Sets `dx` to the gradient of [`linear`]'s input, given the gradient `dy` of its sums.
@@ -152,7 +185,7 @@ fn with_last(shape: &[usize], size: Option<&usize>) -> Vec<usize> {
 fn forward<T: AnyFloat>(
     stream: &Stream,
     options: &Linear,
-    x: TensorView<'_, T>,
+    (x, norm): (TensorView<'_, T>, Option<InputNorm<'_, T>>),
     weight: TensorView<'_, T>,
     epilogue: &Epilogue<'_, T>,
     mut y: TensorViewMut<'_, T>,
@@ -163,6 +196,8 @@ fn forward<T: AnyFloat>(
     check_float::<T>(stream.device())?;
     let epilogue = epilogue.clone();
     let finish = Finish::new(stream, &shape, outputs, &epilogue)?;
+    let start = norm.as_ref().map(|norm| norm.load(stream, &x)).transpose();
+    let start = start.map_err(|error| error.about("`norm`"))?;
     y.expect_shape("y", &shape)?;
     let is_by_columns = !weight.is_contiguous() && weight.clone().transpose(0, 1)?.is_contiguous();
     let weight = if is_by_columns { weight.transpose(0, 1)? } else { weight };
@@ -170,7 +205,12 @@ fn forward<T: AnyFloat>(
     y.overwrite(stream, |y| {
         let Finish { bias, residual, .. } = finish;
         disjoint!(x, weight, bias, residual => y)?;
-        Layer { rows, inputs, outputs, x, weight, is_by_columns, finish, precision }.run(stream, y)
+        start
+            .iter()
+            .flat_map(|it| [it.weight, it.bias])
+            .try_for_each(|norm| disjoint!(norm => y))?;
+        Layer { rows, inputs, outputs, x, start, weight, is_by_columns, finish, precision }
+            .run(stream, y)
     })
 }
 

@@ -33,7 +33,7 @@ impl Norm {
         Self { epsilon }
     }
 
-    fn problem<T: AnyFloat>(
+    pub(crate) fn problem<T: AnyFloat>(
         self,
         centered: bool,
         [x, weight]: [&TensorView<'_, T>; 2],

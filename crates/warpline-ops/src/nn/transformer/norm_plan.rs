@@ -37,7 +37,7 @@ const STEPS_EACH: usize = 16;
 
 /// Rows, and how they are normalised.
 #[derive(Clone, Copy)]
-pub(super) struct Problem {
+pub(crate) struct Problem {
     pub rows: usize,
     /// Below 2^31.
     pub len: usize,
