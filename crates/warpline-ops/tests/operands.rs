@@ -9,8 +9,8 @@ use support::{on_devices, refused, runs_cuda_source};
 use warpline::{DeviceBuffer, Element, ErrorKind, Module, Result, Source, Stream};
 use warpline_ops::blas::{self, Gemm, Gemv};
 use warpline_ops::nn::{
-    self, Activation, BatchNorm, Conv2d, Dropout, Epilogue, Linear, LocalResponseNorm, Norm,
-    Pool2d, Rnn, RnnCell, RnnStates, Rotary, Sampling,
+    self, Activation, Attention, BatchNorm, Conv2d, Dropout, Epilogue, InputNorm, Linear,
+    LocalResponseNorm, Norm, Pool2d, Rnn, RnnCell, RnnStates, Rotary, Sampling,
 };
 use warpline_ops::{SharedTensor, Tensor, TensorMut, TensorView, TensorViewMut, fused, sort};
 
@@ -145,6 +145,15 @@ const OPERATIONS: &[Operation] = operations! {
     nn::activate_backward_from_input(s, RELU, i(V), i(V), o(V));
     nn::activate_backward_in_place(s, RELU, i(V), o(V));
     nn::activate_in_place(s, RELU, o(V));
+    nn::attention(s, &Attention::new(), i(HEAD), i(HEAD), i(HEAD), o(HEAD));
+    nn::attention_backward(
+        s, &Attention::new(), (i(HEAD), i(HEAD), i(HEAD)), (i(HEAD), i(&HEAD[..3])), i(HEAD),
+        (o(HEAD), o(HEAD), o(HEAD))
+    );
+    nn::attention_training(s, &Attention::new(), i(HEAD), i(HEAD), i(HEAD), (o(HEAD), o(&HEAD[..3])));
+    nn::attention_with_cache(
+        s, &Attention::new(), i(HEAD), (i(HEAD), i(HEAD)), (o(HEAD), o(HEAD)), all.next(false, &[1]), o(HEAD)
+    );
     nn::avg_pool2d(s, &Pool2d::new([1, 1]), i(IMAGE), o(IMAGE));
     nn::avg_pool2d_backward(s, &Pool2d::new([1, 1]), i(IMAGE), o(IMAGE));
     nn::batch_norm(s, &BatchNorm::new(), i(M), (i(V), i(V)), (i(V), i(V)), o(M));
@@ -175,6 +184,10 @@ const OPERATIONS: &[Operation] = operations! {
     nn::log_softmax_backward(s, 1, i(M), i(M), o(M));
     nn::max_pool2d(s, &Pool2d::new([1, 1]), i(IMAGE), o(IMAGE));
     nn::max_pool2d_backward(s, &Pool2d::new([1, 1]), i(IMAGE), i(IMAGE), o(IMAGE));
+    nn::norm_linear(
+        s, &Linear::new(), i(M), &InputNorm::layer(Norm::new(), &i(V), &i(V)), i(M),
+        &epilogue(&[i(V), i(M)]), o(M)
+    );
     nn::rms_norm(s, &Norm::new(), i(M), i(V), o(M));
     nn::rms_norm_backward(s, &Norm::new(), i(M), i(V), i(M), (o(M), o(V)));
     nn::rnn(s, &lstm(), i(STEP), i(&[16]), states(&mut [i(STEP), i(STEP), o(STEP), o(STEP)]), o(STEP));

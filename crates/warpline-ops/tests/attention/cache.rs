@@ -5,7 +5,7 @@ use warpline::{Result, Stream};
 use warpline_ops::{SharedTensor, Tensor, copy, fused, make, nn};
 
 use crate::scalar::Task;
-use crate::{Real, check, is_thorough, on_each_stream, support, tensor};
+use crate::{Real, check, is_thorough, on_each_stream, on_quick_streams, support, tensor};
 
 /// Feeds a prompt in two pieces, and the other tokens by replays of one graph.
 fn decode<T: Real>(stream: &Stream, task: Task, capacity: usize) -> Result<()> {
@@ -52,13 +52,13 @@ fn decode<T: Real>(stream: &Stream, task: Task, capacity: usize) -> Result<()> {
 
 #[test]
 fn decoding_in_a_graph_gives_the_results_of_the_whole_sequence() {
-    on_each_stream(|stream| {
+    on_quick_streams(|stream| {
         decode::<f32>(stream, Task::new(2, [2, 1], [75, 75], 8, true), 75)?;
         decode::<f32>(stream, Task::new(1, [2, 1], [20, 20], 8, true), 9000)?;
         if support::runs_ptx(stream.device()) {
             decode::<bf16>(stream, Task::new(2, [4, 1], [90, 90], 8, true), 9000)?;
         }
-        if is_thorough(stream) {
+        if is_thorough(stream.device()) {
             decode::<bf16>(stream, Task::new(1, [9, 3], [300, 300], 64, true), 4096)?;
             decode::<bf16>(stream, Task::new(20, [8, 2], [12, 12], 128, true), 16)?;
             decode::<bf16>(stream, Task::new(20, [8, 1], [12, 12], 128, true), 2000)?;

@@ -6,7 +6,9 @@ use warpline_ops::nn::{self, Activation, Epilogue, InputNorm, Linear, Norm};
 use warpline_ops::{Precision, SharedTensor, make};
 
 use crate::support::{assert_close, cases};
-use crate::{FIXTURE, Real, check, input, is_thorough, on_each_stream, tensor, values};
+use crate::{
+    FIXTURE, Real, check, input, is_thorough, on_each_stream, on_quick_streams, tensor, values,
+};
 
 #[test]
 fn a_layer_and_its_gradients_agree_with_pytorch() {
@@ -38,9 +40,13 @@ fn a_layer_and_its_gradients_agree_with_pytorch() {
         }
         Ok(())
     }
-    on_each_stream(|stream| {
+    on_quick_streams(|stream| {
         run::<bf16>(stream)?;
-        if is_thorough(stream) { run::<f16>(stream).and(run::<f32>(stream)) } else { Ok(()) }
+        if is_thorough(stream.device()) {
+            run::<f16>(stream).and(run::<f32>(stream))
+        } else {
+            Ok(())
+        }
     });
 }
 
@@ -87,9 +93,9 @@ fn every_way_to_compute_a_layer_agrees_with_loops() {
         }
         Ok(())
     }
-    on_each_stream(|stream| {
+    on_quick_streams(|stream| {
         let mut all = vec![[1, 2064, 70], [1, 16, 1], [9, 31, 7], [1, 0, 3]];
-        if is_thorough(stream) {
+        if is_thorough(stream.device()) {
             all.extend([
                 [2, 768, 301],
                 [3, 48, 1000],
@@ -106,7 +112,11 @@ fn every_way_to_compute_a_layer_agrees_with_loops() {
                 sizes,
                 Precision::Tf32,
             ))?;
-            if is_thorough(stream) { run::<f16>(stream, sizes, Precision::Full) } else { Ok(()) }
+            if is_thorough(stream.device()) {
+                run::<f16>(stream, sizes, Precision::Full)
+            } else {
+                Ok(())
+            }
         })
     });
 }
@@ -151,7 +161,7 @@ fn a_layer_with_a_norm_agrees_with_loops() {
         Ok(())
     }
     on_each_stream(|stream| {
-        let more: &[_] = if is_thorough(stream) {
+        let more: &[_] = if is_thorough(stream.device()) {
             &[[1, 16, 3], [1, 4096, 9], [1, 5000, 2], [3, 64, 5]]
         } else {
             &[]
@@ -166,8 +176,8 @@ fn a_layer_with_a_norm_agrees_with_loops() {
 /// On CUDA each of these layers starts before the last one has ended.
 #[test]
 fn a_chain_of_layers_in_a_graph_keeps_its_order() {
-    on_each_stream(|stream| {
-        let side = if is_thorough(stream) { 1024 } else { 16 };
+    on_quick_streams(|stream| {
+        let side = if is_thorough(stream.device()) { 1024 } else { 16 };
         let shift = Vec::from_iter(
             (0..side * side).map(|at| f64::from((at / side + 1) % side == at % side)),
         );

@@ -9,7 +9,7 @@ mod scalar;
 mod support;
 
 use half::{bf16, f16};
-use warpline::{Result, Stream};
+use warpline::{Device, Result, Stream};
 use warpline_ops::{AnyFloat, SharedTensor, Tensor};
 
 const FIXTURE: &[u8] = include_bytes!("../fixtures/attention.safetensors");
@@ -44,9 +44,15 @@ fn on_each_stream(test: impl Fn(&Stream) -> Result<()>) {
     support::on_each_device(|device| test(&device.new_stream()?));
 }
 
+/// Leaves out OpenCL on a CPU, unless the tests are thorough. It compiles slowest, and runs the kernels
+/// of the CPU device.
+fn on_quick_streams(test: impl Fn(&Stream) -> Result<()>) {
+    let is_quick = |device: &Device| !support::is_pocl_cpu(device) || is_thorough(device);
+    support::on_devices("a device that compiles quickly", is_quick, |it| test(&it.new_stream()?));
+}
+
 /// Whether there is time for more of a kernel's variants, each of which must be compiled.
-fn is_thorough(stream: &Stream) -> bool {
-    let device = stream.device();
+fn is_thorough(device: &Device) -> bool {
     std::env::var_os("WARPLINE_TEST_ALL").is_some()
         || support::is_cuda(device) && !support::is_simulated(device)
 }

@@ -7,7 +7,9 @@ use warpline_ops::{SharedTensor, Tensor, TensorView, make};
 
 use crate::scalar::Task;
 use crate::support::{self, cases, unless_loops_are_short};
-use crate::{FIXTURE, Real, check, input, is_thorough, on_each_stream, tensor, values};
+use crate::{
+    FIXTURE, Real, check, input, is_thorough, on_each_stream, on_quick_streams, tensor, values,
+};
 
 const RESULTS: [&str; 4] = ["y", "dq", "dk", "dv"];
 
@@ -77,10 +79,10 @@ fn attention_and_its_gradients_agree_with_pytorch() {
     }
     on_each_stream(|stream| {
         run::<f32>(stream).and(run::<bf16>(stream))?;
-        if is_thorough(stream) {
+        if is_thorough(stream.device()) {
             run::<f16>(stream)?;
         }
-        if is_thorough(stream) && support::has_f64(stream.device()) {
+        if is_thorough(stream.device()) && support::has_f64(stream.device()) {
             run::<f64>(stream)
         } else {
             Ok(())
@@ -90,7 +92,7 @@ fn attention_and_its_gradients_agree_with_pytorch() {
 
 #[test]
 fn tiles_may_end_anywhere() {
-    on_each_stream(|stream| {
+    on_quick_streams(|stream| {
         for task in
             [Task::new(1, [3, 1], [47, 131], 8, true), Task::new(2, [2, 2], [70, 65], 8, false)]
         {
@@ -102,13 +104,16 @@ fn tiles_may_end_anywhere() {
 
 #[test]
 fn heads_may_have_any_size() {
-    on_each_stream(|stream| {
-        let sizes: &[usize] =
-            if is_thorough(stream) { &[1, 5, 24, 40, 64, 80, 128, 256, 257, 512] } else { &[5] };
+    on_quick_streams(|stream| {
+        let sizes: &[usize] = if is_thorough(stream.device()) {
+            &[1, 5, 24, 40, 64, 80, 128, 256, 257, 512]
+        } else {
+            &[5]
+        };
         for &size in sizes {
             let task = Task::new(1, [2, 1], [67, 70], size, size % 16 == 8);
             agrees_with_loops::<f16>(stream, task)?;
-            if is_thorough(stream) {
+            if is_thorough(stream.device()) {
                 agrees_with_loops::<f32>(stream, task)?;
             }
         }
@@ -118,10 +123,13 @@ fn heads_may_have_any_size() {
 
 #[test]
 fn long_rows_of_keys_are_split_and_stay_accurate() {
-    on_each_stream(|stream| {
+    on_quick_streams(|stream| {
         // All scores are equal, so the roundings of a plain sum would not cancel.
-        let keys =
-            if support::runs_ptx(stream.device()) && !is_thorough(stream) { 9000 } else { 300_000 };
+        let keys = if support::runs_ptx(stream.device()) && !is_thorough(stream.device()) {
+            9000
+        } else {
+            300_000
+        };
         let (k, v) = (tensor::<f32>(&[8], &[0.5; 8]), tensor::<f32>(&[8], &[1.1; 8]));
         let (k, v) = (k.view().broadcast([1, 1, keys, 8])?, v.view().broadcast([1, 1, keys, 8])?);
         let q = tensor::<f32>(&[1, 1, 7, 8], &values(1, &[56]));
@@ -133,7 +141,7 @@ fn long_rows_of_keys_are_split_and_stay_accurate() {
 
 #[test]
 fn views_give_the_results_of_their_copies() {
-    on_each_stream(|stream| {
+    on_quick_streams(|stream| {
         // The layout of a layer that makes `q`, `k` and `v` in one product, at an aligned place and another.
         for skipped in [0, 1] {
             let all = tensor::<f32>(
@@ -160,7 +168,7 @@ fn views_give_the_results_of_their_copies() {
             )?;
             check("y", y.view().transpose(1, 2)?, &expected[0]);
             check_all("views", &train(stream, &task.options(), views)?, &expected);
-            if !is_thorough(stream) {
+            if !is_thorough(stream.device()) {
                 break;
             }
         }
@@ -170,7 +178,7 @@ fn views_give_the_results_of_their_copies() {
 
 #[test]
 fn large_scores_do_not_overflow_and_nan_reaches_only_its_query() {
-    on_each_stream(|stream| {
+    on_quick_streams(|stream| {
         let q = [[300.0; 8], [-300.0; 8], [f64::NAN; 8], [0.0; 8], [0.0; 8]].concat();
         let (k, v) = ([[300.0; 8], [-300.0; 8]].concat(), [[1.0; 8], [3.0; 8]].concat());
         let [q, k, v] = [q, k, v].map(|all| tensor::<f32>(&[1, 1, all.len() / 8, 8], &all));

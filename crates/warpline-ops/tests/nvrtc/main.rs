@@ -26,7 +26,7 @@ const NEVER_ON_CUDA: [&str; 2] = ["cpu.cu", "prefix_sum.cu"];
 const FOR_CUFFT: &str = "hermitian.cu";
 
 /// They need compute capability 9.0.
-const FOR_TENSOR_CORES: [&str; 2] = ["shallow.cu", "split.cu"];
+const FOR_TENSOR_CORES: [&str; 3] = ["attention_tiles.cu", "shallow.cu", "split.cu"];
 
 /// The driver's functions that only have to succeed.
 const IDLE: &str = "Init MemFree_v2 MemFreeHost MemsetD8Async MemsetD16Async MemsetD32Async \

@@ -12,6 +12,7 @@ use warpline_ops::{AnyFloat, Float, Precision, SharedTensor, copy, fft, make, ra
 pub fn each_kernel(stream: &Stream) -> Result<()> {
     layers::<f32>(stream)?;
     transformer::<half::bf16>(stream, 8)?;
+    attention::<half::bf16>(stream)?;
     fft::real_forward(stream, &fft::Fft::new(1), &full::<f32>(&[4])?, &mut full(&[3])?)?;
     tensor_cores(stream, false)?;
     let (half, mut out) = (full::<half::f16>(&[4, 4])?, full(&[4, 4])?);
@@ -36,6 +37,7 @@ pub fn other_variants(stream: &Stream) -> Result<()> {
     transformer::<half::f16>(stream, 16_384)?;
     transformer::<f32>(stream, 40_002)?;
     transformer::<f64>(stream, 8)?;
+    attention::<half::f16>(stream).and(attention::<f32>(stream)).and(attention::<f64>(stream))?;
     fft::real_forward(stream, &fft::Fft::new(1), &full::<f64>(&[4])?, &mut full(&[3])?)?;
     tensor_cores(stream, true)?;
     float_closure::<f64>(stream)?;
@@ -105,11 +107,31 @@ fn layers<T: Float + Default>(stream: &Stream) -> Result<()> {
     nn::linear(stream, &nn::Linear::new(), &x, &x, &epilogue, &mut y)
 }
 
+/// One query with keys in several parts, and many queries. Heads of 1 are no work for tensor cores.
+fn attention<T: AnyFloat<Widened: Default> + Default>(stream: &Stream) -> Result<()> {
+    let (options, one) = (&nn::Attention::new(), full::<T>(&[1; 4])?);
+    let keys = one.view().broadcast([1, 1, 1 << 16, 1])?;
+    nn::attention(stream, options, &one, &keys, &keys, full(&[1; 4])?)?;
+    let [dq, dk, dv] = [(); 3].map(|()| SharedTensor::unshaped());
+    nn::attention_backward(
+        stream,
+        options,
+        (&one, &one, &one),
+        (&one, full(&[1; 3])?),
+        &one,
+        (dq, dk, dv),
+    )?;
+    let many = full::<T>(&[1, 1, 200, 8])?;
+    nn::attention(stream, options, &many, &many, &many, SharedTensor::unshaped())
+}
+
 fn transformer<T: AnyFloat + Default>(stream: &Stream, width: usize) -> Result<()> {
     let (x, mut y, row) = (full::<T>(&[1, width])?, full(&[1, width])?, full(&[width])?);
     let (norm, mut index) = (nn::Norm::new(), full::<u32>(&[1])?);
     nn::layer_norm(stream, &norm, &x, (&row, &row), &mut y)?;
     nn::rms_norm_backward(stream, &norm, &x, &row, &x, (&mut y, full(&[width])?))?;
+    let (input, plain) = (nn::InputNorm::layer(norm, &row, &row), Epilogue::new());
+    nn::norm_linear(stream, &nn::Linear::new(), &x, &input, &x, &plain, full(&[1, 1])?)?;
     nn::embedding(stream, &x, &index, &mut y)?;
     nn::rotary_in_place(stream, &nn::Rotary::new(), &index, full::<T>(&[1, 1, 1, width])?)?;
     nn::sample(stream, &nn::Sampling::greedy(), &x, &mut index)?;

@@ -6,6 +6,7 @@ mod common;
 mod clusters;
 mod code;
 mod contexts;
+mod early;
 mod elsewhere;
 mod functions;
 mod held;
