@@ -104,6 +104,9 @@ fn layers<T: Float + Default>(stream: &Stream) -> Result<()> {
         nn::conv2d(stream, &options, &image, &weight, &Epilogue::new(), &mut y)?;
     }
     let epilogue = Epilogue::new().with_bias(&row).with_activation(Activation::Tanh);
+    // With no input channels, there is only the epilogue's own pass.
+    let (empty, weight) = (full::<T>(&[1, 0, 1, 1])?, full(&[row.len(), 0, 1, 1])?);
+    nn::conv2d(stream, &options, &empty, &weight, &epilogue, SharedTensor::unshaped())?;
     nn::linear(stream, &nn::Linear::new(), &x, &x, &epilogue, &mut y)
 }
 
