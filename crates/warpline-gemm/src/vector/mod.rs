@@ -23,7 +23,6 @@ macro_rules! families {
             #[cfg(target_arch = "x86_64")]
             pub use std::arch::x86_64::$avx2 as Avx2;
             #[cfg(avx512)]
-            #[allow(clippy::incompatible_msrv)]
             pub use std::arch::x86_64::$avx512 as Avx512;
 
             #[cfg(not(target_arch = "aarch64"))]
@@ -133,7 +132,7 @@ pub fn each_vector<V: Vector>(len: usize, mut work: impl FnMut(usize, usize)) {
     for vector in 0..len / V::LANES {
         work(vector * V::LANES, V::LANES);
     }
-    if len % V::LANES != 0 {
+    if !len.is_multiple_of(V::LANES) {
         work(len - len % V::LANES, len % V::LANES);
     }
 }

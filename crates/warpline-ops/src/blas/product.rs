@@ -112,8 +112,8 @@ impl Product {
             return long::multiply(stream, workspace, &product, len, (a, b, c));
         }
         let by_library = match Strategy::of(stream.device()).products {
-            // SAFETY: the product was checked against the views, and is not empty.
             Products::Host if host::suits(stream) => {
+                // SAFETY: the product was checked against the views, and is not empty.
                 return unsafe { host::multiply(stream, &product, (a, b, c)) };
             }
             _ if product.k == 0 => None,
