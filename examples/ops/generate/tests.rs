@@ -65,16 +65,11 @@ fn writes_what_transformers_does(device: &Device, source: &Source, case: &Case<'
     Ok(())
 }
 
-#[test]
-fn tiny_models_give_transformers_tokens_on_every_device() {
-    for case in cases(EXPECTED, "tiny") {
-        let folder = folder_of(&case, json!({}));
-        let source = Source::Folder(folder.path().into());
-        on_each_device(|device| {
-            writes_what_transformers_does(device, &source, &case).unwrap();
-            Ok(())
-        });
-    }
+fn tiny_models_write_what_transformers_does(device: &Device) -> Result<()> {
+    cases(EXPECTED, "tiny").iter().try_for_each(|case| {
+        let folder = folder_of(case, json!({}));
+        writes_what_transformers_does(device, &Source::Folder(folder.path().into()), case)
+    })
 }
 
 #[test]
@@ -117,28 +112,28 @@ fn logits_are_close<T: Weight + Into<f64>>(device: &Device, tolerance: f64) -> R
     Ok(())
 }
 
-fn narrow_logits_are_close(device: &Device) -> warpline::Result<()> {
-    logits_are_close::<f16>(device, 0.02).unwrap();
-    logits_are_close::<bf16>(device, 0.15).unwrap();
+fn check_tiny_models(device: &Device, in_16_bits: bool) -> warpline::Result<()> {
+    tiny_models_write_what_transformers_does(device).unwrap();
+    logits_are_close::<f32>(device, 1e-4).unwrap();
+    if in_16_bits {
+        logits_are_close::<f16>(device, 0.02).unwrap();
+        logits_are_close::<bf16>(device, 0.15).unwrap();
+    }
     Ok(())
 }
 
 #[test]
-fn logits_are_transformers_and_on_a_gpu_also_in_16_bits() {
-    on_each_device(|device| {
-        logits_are_close::<f32>(device, 1e-4).unwrap();
-        if device.summary().kind == DeviceKind::Gpu {
-            narrow_logits_are_close(device)
-        } else {
-            Ok(())
-        }
-    });
+fn tiny_models_give_transformers_tokens_and_logits() {
+    // An OpenCL CPU takes over half a minute to compile their kernels.
+    let is_gpu = |device: &Device| device.summary().kind == DeviceKind::Gpu;
+    let is_quick = |device: &Device| is_gpu(device) || device.id() == DeviceId::Cpu;
+    on_devices("a GPU or the CPU", is_quick, |device| check_tiny_models(device, is_gpu(device)));
 }
 
 #[test]
-#[ignore = "compiles every kernel for two more types"]
-fn logits_in_16_bits_are_close_on_every_device() {
-    on_each_device(narrow_logits_are_close);
+#[ignore = "compiles every kernel for three types"]
+fn tiny_models_agree_with_transformers_on_every_device_and_in_every_type() {
+    on_each_device(|device| check_tiny_models(device, true));
 }
 
 #[test]
