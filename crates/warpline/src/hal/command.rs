@@ -85,8 +85,9 @@ pub(crate) struct Launch<'a> {
     pub shared_bytes: usize,
     /// All blocks run at once. There are no more than `Function::max_cooperative_blocks`.
     pub cooperative: bool,
-    /// The kernel itself waits for the kernels before it, so a graph may start it sooner.
-    pub starts_early: bool,
+    /// The kernel itself waits for the kernels before it, so a graph may start it sooner. The bits
+    /// are the arguments that it reads before that.
+    pub early_start: Option<u32>,
     /// The blocks of each cluster, which divide `blocks`. Only for a function that has clusters.
     pub cluster: Option<[u8; 3]>,
     /// Only within `Function::range_limits`. A smaller block counts as one of `blocks`.

@@ -32,7 +32,8 @@ pub struct Grid {
     block_size: Option<[usize; 3]>,
     shared_bytes: usize,
     cooperative: bool,
-    starts_early: bool,
+    /// The parameters that it reads before it waits, one bit each.
+    early_start: Option<u32>,
     cluster_size: Option<[u32; 3]>,
     offset: Option<[usize; 3]>,
 }
@@ -57,7 +58,7 @@ impl Grid {
             block_size: None,
             shared_bytes: 0,
             cooperative: false,
-            starts_early: false,
+            early_start: None,
             cluster_size: None,
             offset: None,
         }
@@ -142,7 +143,17 @@ impl Grid {
     /// launch is an ordinary one.
     #[inline]
     pub fn starting_early(self) -> Self {
-        Self { starts_early: true, ..self }
+        self.starting_early_to_read(&[])
+    }
+
+    /// As [`starting_early`](Self::starting_early), for a kernel that reads these parameters, counted
+    /// from 0, before it waits. A layer may load its weights so. If another kernel that starts early
+    /// writes their memory as an argument, earlier in the graph, this one gets an ordinary start. So it
+    /// does if it names a parameter from 32 on.
+    #[inline]
+    pub fn starting_early_to_read(self, parameters: &[usize]) -> Self {
+        let with = |bits: u32, &index: &usize| (index < 32).then(|| bits | 1 << index);
+        Self { early_start: parameters.iter().try_fold(0, with), ..self }
     }
 
     /// Groups the blocks into clusters of this many, which run at once and can reach each other's
@@ -274,7 +285,7 @@ impl Grid {
             threads,
             shared_bytes: self.shared_bytes,
             cooperative: self.cooperative,
-            starts_early: self.starts_early,
+            early_start: self.early_start,
             cluster: None,
             range: None,
         }
@@ -406,7 +417,7 @@ pub(crate) struct Shape {
     pub threads: [usize; 3],
     pub shared_bytes: usize,
     pub cooperative: bool,
-    pub starts_early: bool,
+    pub early_start: Option<u32>,
     pub cluster: Option<[u8; 3]>,
     pub range: Option<WorkRange>,
 }

@@ -288,7 +288,7 @@ impl CheckedLaunch<'_> {
             let extra = uses.iter().enumerate().filter(|(index, _)| !self.passes(*index));
             scratch.extra.extend(extra.map(|(_, used)| (used.span.region(), used.writes)));
         }
-        let Shape { blocks, threads, shared_bytes, cooperative, starts_early, cluster, ref range } =
+        let Shape { blocks, threads, shared_bytes, cooperative, early_start, cluster, ref range } =
             *self.shape;
         let (function, arguments, extra) =
             (&*self.kernel.loaded.function, &scratch.arguments, &scratch.extra);
@@ -298,7 +298,7 @@ impl CheckedLaunch<'_> {
             threads,
             shared_bytes,
             cooperative,
-            starts_early,
+            early_start,
             cluster,
             range: range.as_ref(),
             arguments,

@@ -32,7 +32,7 @@ pub(crate) struct Context {
     /// The most shared memory of a block whose kernel has not opted in to more.
     pub(super) default_shared_bytes: usize,
     pub(super) max_pitch: usize,
-    /// Whether its graphs have edges for `Launch::starts_early`.
+    /// Whether its graphs have edges for `Launch::early_start`.
     pub(super) starts_kernels_early: bool,
     pub(super) words: WordPool,
     pub(super) standing: Standing,

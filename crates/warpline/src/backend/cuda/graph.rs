@@ -5,8 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use warpline_sys::bindings::cuda::{
-    CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, CUDA_MEMCPY3D, CUgraph, CUgraph_st,
-    CUgraphDependencyType, CUgraphEdgeData, CUgraphExec_st, CUgraphNode, CUgraphNode_st,
+    CUDA_MEMCPY3D, CUgraph, CUgraph_st, CUgraphExec_st, CUgraphNode, CUgraphNode_st,
     CUstreamCaptureMode,
 };
 use warpline_sys::sync::Mutex;
@@ -15,7 +14,7 @@ use warpline_types::{Result, bail};
 use super::context::Context;
 use super::driver::{Driver, Handle, call, query};
 use super::queue::CudaQueue;
-use super::{array, launch, transfer};
+use super::{array, early, launch, transfer};
 use crate::hal::{Command, Executable, GraphNode, Pitched, RawQueue, Region, downcast};
 
 pub(super) struct CudaGraph {
@@ -73,6 +72,8 @@ pub(super) struct CudaExecutable {
     /// An update names its node in the graph that the executable was made from.
     source: CudaGraph,
     nodes: Vec<Handle<CUgraphNode_st>>,
+    /// Then its edges depend on its kernels' memory.
+    reads_early: bool,
     /// Each replay that waits in a backlog has a share.
     pub unsent_replays: Arc<()>,
 }
@@ -86,17 +87,20 @@ impl CudaExecutable {
         let graph: CUgraph = unsafe { query!(driver, cuGraphCreate(_, 0)) }?;
         let source = CudaGraph::own(context, graph);
         let mut added: Vec<Handle<CUgraphNode_st>> = Vec::with_capacity(nodes.len());
+        let mut starts = early::Starts::new(nodes);
         for node in nodes {
-            let overlaps = |earlier: &usize| {
-                context.starts_kernels_early && may_overlap(&nodes[*earlier].command, &node.command)
-            };
+            let starts_early = context.starts_kernels_early && starts.admit(&node.command);
+            let overlaps =
+                |earlier: &usize| starts_early && starts.may_follow(&nodes[*earlier].command);
             let after = node.after.iter().filter(|earlier| !overlaps(earlier));
             let after: Vec<CUgraphNode> = after.map(|&earlier| added[earlier].0).collect();
             // SAFETY: the caller's promise, and the earlier nodes are this graph's.
             let new = unsafe { add(context, &driver, graph, &after, &node.command) }?;
             for from in node.after.iter().copied().filter(overlaps).map(|it| added[it].0) {
                 // SAFETY: both are kernels of this graph.
-                unsafe { call!(driver, cuGraphAddDependencies_v2(graph, &from, &new, &EARLY, 1)) }?;
+                unsafe {
+                    call!(driver, cuGraphAddDependencies_v2(graph, &from, &new, &early::EDGE, 1))
+                }?;
             }
             added.push(Handle(new));
         }
@@ -106,23 +110,10 @@ impl CudaExecutable {
             executable: Handle(executable),
             source,
             nodes: added,
+            reads_early: starts.reads_early,
             unsent_replays: Arc::default(),
         })
     }
-}
-
-/// An edge whose second kernel starts when the first allows it, and then waits for that one itself.
-const EARLY: CUgraphEdgeData = CUgraphEdgeData {
-    from_port: CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
-    to_port: 0,
-    type_: CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC.0 as u8,
-    reserved: [0; 5],
-};
-
-/// A cooperative kernel needs all of the room that it was promised.
-fn may_overlap(first: &Command<'_>, second: &Command<'_>) -> bool {
-    matches!((first, second), (Command::Launch(first), Command::Launch(second))
-        if second.starts_early && !first.cooperative && !second.cooperative)
 }
 
 fn describe_plain_copy(from: Region, to: Region) -> CUDA_MEMCPY3D {
@@ -181,6 +172,9 @@ impl Executable for CudaExecutable {
     unsafe fn update(&mut self, node: usize, command: &Command<'_>) -> Result<()> {
         if Arc::get_mut(&mut self.unsent_replays).is_none() {
             bail!(Busy, "the change would reach an earlier replay that has not been sent yet");
+        }
+        if self.reads_early {
+            bail!(Unsupported, "the change may let a kernel read too early");
         }
         let context = self.source.context;
         let (driver, handle) = (context.bind()?, context.handle.0);

@@ -9,6 +9,7 @@ mod checkpoint;
 mod context;
 mod device;
 mod driver;
+mod early;
 mod event;
 mod external;
 mod function;

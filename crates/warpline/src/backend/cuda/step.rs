@@ -205,7 +205,7 @@ impl KeptLaunch {
             threads: self.threads,
             shared_bytes: self.shared_bytes,
             cooperative: self.cooperative,
-            starts_early: false,
+            early_start: None,
             cluster: self.cluster,
             range: None,
             arguments: &arguments,
