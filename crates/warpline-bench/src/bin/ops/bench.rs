@@ -56,6 +56,14 @@ impl Bench {
         Ok(end.elapsed_since(&start)?.as_secs_f64() / f64::from(calls))
     }
 
+    /// On the CPU, first lets the other side's threads fall asleep. They spin for a while after their work.
+    pub fn settled<R>(&self, measure: impl FnOnce() -> R) -> R {
+        if !self.is_cuda() {
+            std::thread::sleep(std::time::Duration::from_millis(150));
+        }
+        measure()
+    }
+
     /// Evaluates a Python expression such as `fused.torch_sum(1024)`, which gives a function to time.
     pub fn peer(&self, expression: &str) -> Result<PeerWork<'_>> {
         self.peer.prepare(expression)

@@ -37,8 +37,13 @@ fn compare(
     mut work: impl FnMut(&Stream) -> warpline::Result<()>,
 ) -> Result<()> {
     let torch = bench.peer(expression)?;
-    let [ours, theirs] =
-        interleave(ROUNDS, [&mut || bench.time(CALLS, &mut work), &mut || torch.time(CALLS)])?;
+    let calls = if bench.is_cuda() { CALLS } else { 10 * CALLS };
+    let [ours, theirs] = interleave(
+        ROUNDS,
+        [&mut || bench.settled(|| bench.time(calls, &mut work)), &mut || {
+            bench.settled(|| torch.time(calls))
+        }],
+    )?;
     report.add(name, &ours, ("PyTorch", &theirs), target);
     Ok(())
 }

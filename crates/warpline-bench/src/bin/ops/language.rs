@@ -87,11 +87,17 @@ impl<'a, T: Weight + Into<f32>> Case<'a, T> {
         Ok((arrivals[STEPS + 1] - arrivals[1]).as_secs_f64() / STEPS as f64)
     }
 
-    fn time_calls(&self) -> Result<f64> {
+    /// The time for a step whose token stays on the device, by calls or by replays.
+    fn time_steps(&self, replays: bool) -> Result<f64> {
         let mut sequence = self.sequence()?;
+        let graph =
+            replays.then(|| self.stream.record(|stream| sequence.step(stream))).transpose()?;
         self.stream.synchronize()?;
         let all = seconds(|| {
-            (0..STEPS).try_for_each(|_| sequence.step(self.stream))?;
+            (0..STEPS).try_for_each(|_| match &graph {
+                Some(graph) => self.stream.replay(graph),
+                None => sequence.step(self.stream),
+            })?;
             Ok(self.stream.synchronize()?)
         })?;
         Ok(all / STEPS as f64)
@@ -128,15 +134,19 @@ fn against_pytorch(bench: &Bench, report: &mut Report) -> Result<()> {
 
 fn against_numpy(bench: &Bench, report: &mut Report) -> Result<()> {
     let (case, numpy) = Case::<f32>::with_peer(bench, "numpy_plain", 6, 1e-4)?;
-    let [graph, calls, numpy] = interleave(
+    let [example, graph, calls, numpy] = interleave(
         ROUNDS,
-        [&mut || case.time_graph(), &mut || case.time_calls(), &mut || per_token(&numpy)],
+        [
+            &mut || bench.settled(|| case.time_graph()),
+            &mut || bench.settled(|| case.time_steps(true)),
+            &mut || bench.settled(|| case.time_steps(false)),
+            &mut || bench.settled(|| per_token(&numpy)),
+        ],
     )?;
     let (name, target) = ("a token of distilgpt2, f32", Target::Faster(1.0));
-    report.add(name, &calls, ("NumPy", &numpy), target);
-    let name = format!("{name}, as a graph");
-    report.add(&name, &graph, ("NumPy", &numpy), target);
-    report.add(&name, &graph, ("direct calls", &calls), target);
+    report.add(&format!("{name}, as in the example"), &example, ("NumPy", &numpy), target);
+    report.add(&format!("{name}, direct calls"), &calls, ("NumPy", &numpy), target);
+    report.add(&format!("{name}, replays"), &graph, ("direct calls", &calls), target);
     Ok(())
 }
 
