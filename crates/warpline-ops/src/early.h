@@ -5,9 +5,12 @@
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && INLINE_PTX
 
-// Each thread calls this before it touches memory or returns. It lets the next kernel start too.
+FUNCTION void admit_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+// Each thread calls this before it returns, and before it touches memory other than what the grid lets
+// it read early.
 FUNCTION void await_earlier_kernels() {
-    asm volatile("griddepcontrol.launch_dependents;");
+    admit_next_kernel();
     asm volatile("griddepcontrol.wait;" ::: "memory");
 }
 
@@ -19,6 +22,7 @@ FUNCTION void await_earlier_kernels() {
 
 #else
 
+FUNCTION void admit_next_kernel() {}
 FUNCTION void await_earlier_kernels() {}
 #define PREFETCH(at) (void)0
 #define RESTRICT __restrict__

@@ -20,7 +20,7 @@ pub trait AnyFloat: Number + Stored {
 }
 
 /// How kernels that include `stored.h` take it.
-pub(crate) trait Stored: crate::blas::Multiply {
+pub(crate) trait Stored {
     /// `stored`, to which a view is cast for a launch.
     type AsStored: Element;
 }

@@ -5,6 +5,7 @@
 
 mod batches;
 mod cuda;
+mod dense;
 mod gemm;
 mod gemv;
 mod host;
@@ -17,7 +18,7 @@ mod product;
 mod vectors;
 
 pub(crate) use cuda::whole_terms;
-pub(crate) use gemm::Multiply;
+pub(crate) use dense::multiply;
 pub use gemm::{Gemm, GemmElement, gemm};
 pub use gemv::{Gemv, gbmv, gemv};
 pub(crate) use product::{Product, Strides};

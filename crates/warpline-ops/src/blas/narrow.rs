@@ -10,13 +10,9 @@ use super::{Gemm, Product, covering, cuda, host};
 use crate::cache::{Cache, Target};
 use crate::vendor::cublas::sys::cudaDataType;
 use crate::vendor::cublas::{Views, Workspace};
-use crate::{Precision, TensorView, TensorViewMut, team};
+use crate::{AnyFloat, Precision, TensorView, TensorViewMut, team};
 
 static KERNELS: Cache<Target, [Kernel; 2]> = Cache::new();
-
-/// The longest sums that cuBLAS gets whole. Tensor cores add 16 terms at a time, so their error is
-/// then still below the result's own rounding.
-const MOST_TERMS: usize = 1 << 16;
 
 macro_rules! narrow {
     ($($type:ident: $data:ident),*) => {$(
@@ -39,7 +35,7 @@ macro_rules! narrow {
 narrow!(f16: CUDA_R_16F, bf16: CUDA_R_16BF);
 
 /// The product fills all of `c`, whose elements are of the type `data`.
-fn multiply<T: Element + warpline_gemm::Multiply>(
+fn multiply<T: AnyFloat + warpline_gemm::Multiply>(
     stream: &Stream,
     product: &Product,
     data: cudaDataType,
@@ -56,7 +52,7 @@ fn multiply<T: Element + warpline_gemm::Multiply>(
     let (a, b, mut c) = (a.cast::<u16>()?, b.cast::<u16>()?, c.into_cast::<u16>()?);
     let (workspace, views) = (&mut Workspace::default(), (a, b, c.as_view_mut()));
     let by_library = match product.k {
-        k if k == 0 || k > MOST_TERMS => None,
+        k if k == 0 || k > cuda::whole_terms(T::TYPE, Precision::Full) => None,
         // SAFETY: the product was checked against the views, and both types have 16 bits.
         _ => unsafe { cuda::multiply_as(stream, workspace, &product, data, views) },
     };

@@ -148,9 +148,23 @@ fn norm<T: Float>(stream: &Stream, x: TensorView<'_, T>, out: TensorViewMut<'_, 
         disjoint!(x => out)?;
         match x.is_empty() {
             true => stream.fill(out, T::ZERO),
+            false if size_of::<T>() == 4 && stream.device().summary().features.f64 => {
+                wide_norm(stream, x, TensorViewMut::new(out, [])?)
+            }
             false => scaled_norm(stream, x, TensorViewMut::new(out, [])?),
         }
     })
+}
+
+/// The square of any `f32` is far inside the range of `f64`.
+fn wide_norm<T: Float>(
+    stream: &Stream,
+    x: DeviceView<'_, T>,
+    out: TensorViewMut<'_, T>,
+) -> Result<()> {
+    let mut squares = stream.alloc::<f64>(1)?;
+    fused::sum(stream, x, &mut squares, |x| x.cast::<f64>() * x.cast::<f64>())?;
+    map::overwrite(stream, TensorView::new(&squares, [])?, out, |sum| sum.sqrt().cast())
 }
 
 /// Finds the largest size, and sums the squares after a power of two has brought it near 1.

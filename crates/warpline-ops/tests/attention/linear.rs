@@ -166,7 +166,7 @@ fn a_layer_with_a_norm_agrees_with_loops() {
         } else {
             &[]
         };
-        for &sizes in [[1, 1200, 37]].iter().chain(more) {
+        for &sizes in [[1, 1200, 301]].iter().chain(more) {
             run::<f32>(stream, sizes, true).and(run::<bf16>(stream, sizes, false))?;
         }
         Ok(())

@@ -13,19 +13,37 @@ TEAM_REDUCTION(team_sum, real, plus)
 __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
     DOTS_SCRATCH
     Work w = work_of(p, ROWS, false, parts);
-#ifdef __CUDA_ARCH__
-    // The weights of a step have pushed the keys out of L2. The length is not known yet.
-    UNROLLED(s, 2 * STEP) {
-        const unsigned key = (s * blockDim.x + threadIdx.x) / TEAM;
-        if (!lengths || parts > 1 || key >= p.capacity || !IS_INSIDE(0)) break;
-        PREFETCH(KEY_OF(key_cache, key) + PLACE(0));
-        PREFETCH(KEY_OF(value_cache, key) + PLACE(0));
-    }
+    admit_next_kernel();
+    if (lengths) w = after_cache(p, w, lengths[w.batch]);
+    const unsigned team = threadIdx.x / TEAM, teams = blockDim.x / TEAM;
+    const unsigned most = keys_for(w, min(w.first + ROWS, w.rows) - 1);
+    const unsigned start = start_of_part(most, w.part, parts, teams), end = start_of_part(most, w.part + 1, parts, teams);
+    unsigned at = start;
+#define KEY(s) (at + (s) * teams + team)
+#define SOURCE(cache, fresh, s) CACHED_OR_NEW(cache, fresh, min(KEY(s), end - 1))
+
+#if SERIAL
+#define LOAD_STEP(condition)
+#define GET_KEY(s) load_row(&other, SOURCE(key_cache, k, s))
+#define GET_VALUE(s) load_row(&other, SOURCE(value_cache, v, s))
+#else
+    // All loads of a step are in flight together. The first from the caches need not wait for earlier kernels.
+    Packs keys[STEP], values[STEP];
+    __global const stored *key_at[STEP], *value_at[STEP];
+#define FIND_STEP UNROLLED(s, STEP) key_at[s] = SOURCE(key_cache, k, s), value_at[s] = SOURCE(value_cache, v, s)
+#define LOAD_STEP(condition) \
+    UNROLLED(s, STEP) if (condition) keys[s] = load_packs(key_at[s]), values[s] = load_packs(value_at[s])
+#define GET_KEY(s) widen_row(&other, &keys[s])
+#define GET_VALUE(s) widen_row(&other, &values[s])
+    FIND_STEP;
 #endif
+    LOAD_STEP(start < end && min(KEY(s), end - 1) < w.past);
+    __global const stored* query_at[ROWS];
+    UNROLLED(r, ROWS) query_at[r] = QUERY_OF(q, min(w.first + r, w.rows - 1));
     await_earlier_kernels();
     Packs packs[ROWS];
-    UNROLLED(r, ROWS) packs[r] = load_packs(QUERY_OF(q, min(w.first + r, w.rows - 1)));
-    if (lengths) w = after_cache(p, w, lengths[w.batch]);
+    UNROLLED(r, ROWS) packs[r] = load_packs(query_at[r]);
+    LOAD_STEP(start < end && min(KEY(s), end - 1) >= w.past);
 
     Row queries[ROWS], sums[ROWS];
     real peaks[ROWS], totals[ROWS];
@@ -44,21 +62,12 @@ __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
     UNROLLED(r, ROWS) clear(&older[r]), older_peaks[r] = -INFINITY, older_totals[r] = 0;
 #endif
 
-    const unsigned team = threadIdx.x / TEAM, teams = blockDim.x / TEAM;
-    const unsigned end = start_of_part(seen[ROWS - 1], w.part + 1, parts, teams);
-    for (unsigned at = start_of_part(seen[ROWS - 1], w.part, parts, teams); at < end; at += STEP * teams) {
-#define KEY(s) (at + (s) * teams + team)
-#define SOURCE(cache, fresh, s) CACHED_OR_NEW(cache, fresh, min(KEY(s), end - 1))
-#if SERIAL
-#define GET_KEY(s) load_row(&other, SOURCE(key_cache, k, s))
-#define GET_VALUE(s) load_row(&other, SOURCE(value_cache, v, s))
-#else
-        // All of these loads are in flight together.
-        Packs keys[STEP], values[STEP];
-        UNROLLED(s, STEP) keys[s] = load_packs(SOURCE(key_cache, k, s));
-        UNROLLED(s, STEP) values[s] = load_packs(SOURCE(value_cache, v, s));
-#define GET_KEY(s) widen_row(&other, &keys[s])
-#define GET_VALUE(s) widen_row(&other, &values[s])
+    for (; at < end; at += STEP * teams) {
+#if !SERIAL
+        if (at != start) {
+            FIND_STEP;
+            LOAD_STEP(true);
+        }
 #endif
         Row other;
         Dots dots;

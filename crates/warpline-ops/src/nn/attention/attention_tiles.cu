@@ -13,8 +13,8 @@ __global__ void __launch_bounds__(THREADS) attend(FORWARD_PARAMETERS) {
     extern __shared__ __align__(16) char own[];
     char* const others = own + OWN * PITCH;
     Work w = work_of(p, OWN, false, parts);
-    await_earlier_kernels();
     if (lengths) w = after_cache(p, w, lengths[w.batch]);
+    await_earlier_kernels();
     const unsigned keys = keys_for(w, min(w.first + OWN, w.rows) - 1);
     const unsigned start = start_of_part(keys, w.part, parts, STEP), end = start_of_part(keys, w.part + 1, parts, STEP);
     const auto fetch_others = [&](unsigned at, unsigned turn) {

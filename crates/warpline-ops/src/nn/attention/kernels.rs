@@ -11,6 +11,9 @@ use crate::{AnyFloat, team};
 /// A sum takes at most this many terms one by one, beyond which its roundings would add up.
 const MOST_TERMS: usize = 4096;
 
+/// The places of the caches and their lengths in `FORWARD_PARAMETERS`.
+const CACHE: [usize; 3] = [8, 10, 12];
+
 /// The loop iterations that a thread may spend on each key, where its compiler unrolls nothing.
 const STEPS_EACH: usize = 64;
 
@@ -52,7 +55,7 @@ pub(super) unsafe fn forward<T: AnyFloat>(
     let grid = Grid::blocks(tiles * parts, block).with_shared_bytes(form.shared_bytes::<T>(p, 1));
     // SAFETY: the caller's promise. Each row's part belongs to one block. A cache is read below its
     // length and written from there on, and only if that has room. The kernel waits for earlier ones.
-    unsafe { stream.launch(&kernel, grid.starting_early(), arguments) }?;
+    unsafe { stream.launch(&kernel, grid.starting_early_to_read(&CACHE), arguments) }?;
 
     let Some((join, partial)) = join.zip(partial) else { return Ok(()) };
     let grid = team::thread_each(&join, p.all_rows() * p.size).starting_early();

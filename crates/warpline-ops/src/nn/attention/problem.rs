@@ -153,6 +153,9 @@ pub(super) struct Heads<V> {
 pub(super) type Input<'a, T> = Heads<DeviceView<'a, T>>;
 pub(super) type Output<'a, T> = Heads<DeviceViewMut<'a, T>>;
 
+/// A kernel's `OUTPUT`, which may be null.
+type Written<'a, T> = (Option<DeviceViewMut<'a, T>>, [u64; 3]);
+
 /// `None` if heads cannot be used as they lie.
 fn steps_of(layout: Layout) -> Option<[usize; 3]> {
     let (all, layout) = layout.tight();
@@ -211,7 +214,7 @@ impl<T: AnyFloat> Output<'_, T> {
         Heads { memory: self.memory.as_view(), steps: self.steps }
     }
 
-    pub fn parameters(&mut self) -> Result<(Option<DeviceViewMut<'_, T::AsStored>>, [u64; 3])> {
+    pub fn parameters(&mut self) -> Result<Written<'_, T::AsStored>> {
         Ok((Some(self.memory.cast_mut()?), self.steps.map(|step| step as u64)))
     }
 }

@@ -1,5 +1,5 @@
 // A linear layer and its epilogue for ROWS rows, which takes as long as reading the weights does.
-// Each team has one output.
+// Each team has OUTPUTS outputs.
 // A row is `packs` times LANES inputs, of which a thread loads BATCH at once.
 //
 // With NORM 1 the one row first gets an RMS norm, and with 2 a layer norm.
@@ -9,18 +9,15 @@
 
 #if SERIAL
 typedef struct { stored lane[LANES]; } Pack;
-// Each lane has a sum of its own, so that the loop over them vectorises.
-#define CHAINS LANES
 #else
 typedef PACK(stored, LANES) Pack;
-#define CHAINS 1
 #endif
 
-typedef struct { real row[ROWS]; } Sums;
+typedef struct { real at[OUTPUTS][ROWS]; } Sums;
 
 #if !SERIAL
 FUNCTION Sums plus(Sums a, Sums b) {
-    UNROLLED(r, ROWS) a.row[r] += b.row[r];
+    UNROLLED(o, OUTPUTS) UNROLLED(r, ROWS) a.at[o][r] += b.at[o][r];
     return a;
 }
 
@@ -28,9 +25,12 @@ TEAM_REDUCTION(team_sums, Sums, plus)
 #endif
 
 #if NORM
+FUNCTION real add(real a, real b) { return a + b; }
+TEAM_REDUCTION(team_sum, real, add)
+
 // Each thread of the block calls this, and then finds the normalised row in `normal`.
 FUNCTION void normalise(__global const stored* x, __global const stored* scales, __global const stored* shifts,
-                        real epsilon, unsigned packs, __local Pack* normal, __local Sums* scratch) {
+                        real epsilon, unsigned packs, __local Pack* normal, __local real* scratch) {
 #define AT(n) ((n) * blockDim.x + threadIdx.x)
 #define EACH_HELD UNROLLED(n, NORMED_EACH) if (AT(n) < packs) UNROLLED(l, LANES)
 #define CENTERED (TO_REAL(values[n].lane[l]) - origin - mean)
@@ -40,15 +40,14 @@ FUNCTION void normalise(__global const stored* x, __global const stored* scales,
         if (NORM == 2) offsets[n] = ((__global const Pack*)shifts)[AT(n)];
     }
     const real origin = NORM == 2 ? TO_REAL(x[0]) : 0, share = 1 / (real)(packs * LANES);
-    real mean = 0;
-    Sums total = {{0}}, squares = {{0}};
+    real mean = 0, total = 0, squares = 0;
 #if NORM == 2
-    EACH_HELD total.row[0] += CENTERED;
-    mean = team_sums(total, blockDim.x, scratch).row[0] * share;
+    EACH_HELD total += CENTERED;
+    mean = team_sum(total, blockDim.x, scratch) * share;
 #endif
-    EACH_HELD squares.row[0] += CENTERED * CENTERED;
-    squares = team_sums(squares, blockDim.x, scratch + SCRATCH(BLOCK));
-    const real scale = MATH(rsqrt)(squares.row[0] * share + epsilon);
+    EACH_HELD squares += CENTERED * CENTERED;
+    squares = team_sum(squares, blockDim.x, scratch + SCRATCH(BLOCK));
+    const real scale = MATH(rsqrt)(squares * share + epsilon);
     EACH_HELD {
         const real scaled = CENTERED * scale * TO_REAL(factors[n].lane[l]);
         values[n].lane[l] = TO_STORED(NORM == 2 ? scaled + TO_REAL(offsets[n].lane[l]) : scaled);
@@ -63,12 +62,14 @@ __global__ void few_rows(__global const stored* x, __global const stored* scales
                          __global const stored* bias, __global const stored* residual, int activation,
                          __global stored* y, size_t outputs, unsigned packs, unsigned team_bits) {
     const unsigned team = SERIAL ? 1 : 1u << team_bits, member = threadIdx.x & (team - 1);
-    const bool is_inside = THREAD_INDEX >> team_bits < outputs;
-    const size_t output = is_inside ? THREAD_INDEX >> team_bits : outputs - 1;
-    __global const Pack* weights = (__global const Pack*)weight + output * packs;
+    const size_t first_output = (THREAD_INDEX >> team_bits) * OUTPUTS;
+    // A team's first members each finish one of its outputs.
+    const size_t own = min(first_output + member % OUTPUTS, outputs - 1);
+    __global const Pack* weights[OUTPUTS];
+    UNROLLED(o, OUTPUTS) weights[o] = (__global const Pack*)weight + min(first_output + o, outputs - 1) * packs;
 #if NORM
     __shared__ Pack inputs[NORMED_EACH * BLOCK];
-    __shared__ Sums of_norm[2 * SCRATCH(BLOCK)];
+    __shared__ real of_norm[2 * SCRATCH(BLOCK)];
     if (threadIdx.x < packs) {
         PREFETCH(scales + threadIdx.x * LANES);
         PREFETCH(shifts + threadIdx.x * LANES);
@@ -77,50 +78,52 @@ __global__ void few_rows(__global const stored* x, __global const stored* scales
     __global const Pack* inputs = (__global const Pack*)x;
 #endif
 
-    UNROLLED(b, BATCH) if (member + b * team < packs) PREFETCH(weights + member + b * team);
-    if (bias) PREFETCH(bias + output);
+#define PLACE(first, b) ((first) + (b) * team < packs ? (first) + (b) * team : 0)
+#define LOAD_FACTORS(first) UNROLLED(o, OUTPUTS) UNROLLED(b, BATCH) factors[o][b] = weights[o][PLACE(first, b)]
+#if !SERIAL
+    Pack factors[OUTPUTS][BATCH];
+    admit_next_kernel();
+    LOAD_FACTORS(member);
+#endif
+    if (bias) PREFETCH(bias + own);
     await_earlier_kernels();
 
     // Nothing here branches on a load, so that all of them are in flight together.
     stored added[ROWS];
-    const stored offset = bias ? bias[output] : 0;
-    real chains[ROWS][CHAINS];
-    UNROLLED(r, ROWS) {
-        added[r] = residual ? residual[r * outputs + output] : 0;
-        UNROLLED(c, CHAINS) chains[r][c] = 0;
-    }
+    const stored offset = bias ? bias[own] : 0;
+    UNROLLED(r, ROWS) added[r] = residual ? residual[r * outputs + own] : 0;
+    Sums sums;
 #if SERIAL
+    // Each lane has a sum of its own, so that the loop over them vectorises.
+    real chains[ROWS][LANES] = {{0}};
     for (unsigned at = 0; at < packs; at++) UNROLLED(r, ROWS) for (int l = 0; l < LANES; l++)
-        chains[r][l] += TO_REAL(weights[at].lane[l]) * TO_REAL(inputs[r * packs + at].lane[l]);
+        chains[r][l] += TO_REAL(weights[0][at].lane[l]) * TO_REAL(inputs[r * packs + at].lane[l]);
+    UNROLLED(r, ROWS) {
+        sums.at[0][r] = 0;
+        for (int l = 0; l < LANES; l++) sums.at[0][r] += chains[r][l];
+    }
 #else
-#define PLACE(first, b) ((first) + (b) * team < packs ? (first) + (b) * team : 0)
-    Pack factors[BATCH];
-    UNROLLED(b, BATCH) factors[b] = weights[PLACE(member, b)];
 #if NORM
     normalise(x, scales, shifts, epsilon, packs, inputs, of_norm);
 #endif
+    UNROLLED(o, OUTPUTS) UNROLLED(r, ROWS) sums.at[o][r] = 0;
     for (unsigned first = member; first < packs; first += BATCH * team) {
         Pack terms[BATCH][ROWS];
-        if (first != member) UNROLLED(b, BATCH) factors[b] = weights[PLACE(first, b)];
+        if (first != member) LOAD_FACTORS(first);
         UNROLLED(b, BATCH) UNROLLED(r, ROWS) terms[b][r] = inputs[r * packs + PLACE(first, b)];
-        UNROLLED(b, BATCH) UNROLLED(r, ROWS) {
+        UNROLLED(b, BATCH) UNROLLED(o, OUTPUTS) UNROLLED(r, ROWS) {
             real sum = 0;
-            UNROLLED(l, LANES) sum += TO_REAL(factors[b].lane[l]) * TO_REAL(terms[b][r].lane[l]);
-            chains[r][0] += first + b * team < packs ? sum : 0;
+            UNROLLED(l, LANES) sum += TO_REAL(factors[o][b].lane[l]) * TO_REAL(terms[b][r].lane[l]);
+            sums.at[o][r] += first + b * team < packs ? sum : 0;
         }
     }
-#endif
-
-    Sums sums;
-    UNROLLED(r, ROWS) {
-        sums.row[r] = chains[r][0];
-        UNROLLED(c, CHAINS - 1) sums.row[r] += chains[r][c + 1];
-    }
-#if !SERIAL
     __shared__ Sums scratch[SCRATCH(BLOCK)];
     sums = team_sums(sums, team, scratch);
 #endif
-    if (member != 0 || !is_inside) return;
-    UNROLLED(r, ROWS)
-        y[r * outputs + output] = TO_STORED(activated(sums.row[r] + TO_REAL(offset) + TO_REAL(added[r]), activation));
+    if (member >= OUTPUTS || first_output + member >= outputs) return;
+    UNROLLED(r, ROWS) {
+        real sum = 0;
+        UNROLLED(o, OUTPUTS) sum = member == o ? sums.at[o][r] : sum;
+        y[r * outputs + own] = TO_STORED(activated(sum + TO_REAL(offset) + TO_REAL(added[r]), activation));
+    }
 }

@@ -25,13 +25,20 @@ const NORMED_EACH: usize = 2;
 /// Each block normalises the row anew. With a larger weight, that costs more than a kernel of its own.
 const MOST_BYTES_WITH_NORM: usize = 16 << 20;
 
-fn kernel<T: AnyFloat>(device: &Device, [rows, lanes, batch, norm]: [usize; 4]) -> Result<Kernel> {
-    static KERNELS: Cache<(Target, Type, [usize; 4]), Kernel> = Cache::new();
-    KERNELS.get(&(Target::of(device), T::TYPE, [rows, lanes, batch, norm]), || {
+/// The place of `weight` among the kernel's parameters.
+const WEIGHT: usize = 4;
+
+fn kernel<T: AnyFloat>(
+    device: &Device,
+    [rows, lanes, batch, norm, each]: [usize; 5],
+) -> Result<Kernel> {
+    static KERNELS: Cache<(Target, Type, [usize; 5]), Kernel> = Cache::new();
+    KERNELS.get(&(Target::of(device), T::TYPE, [rows, lanes, batch, norm, each]), || {
         let source = team::source_for::<T>(device, "few_rows.cu", include_str!("few_rows.cu"))
             .with_header("activation.h", include_str!("../common/activation.h"))
             .with_define("ROWS", rows)
             .with_define("BATCH", batch)
+            .with_define("OUTPUTS", each)
             .with_define("NORM", norm)
             .with_define("NORMED_EACH", NORMED_EACH)
             .with_define("LANES", lanes);
@@ -68,7 +75,13 @@ pub(super) fn run<T: AnyFloat>(
     }
     let wanted = packs.div_ceil(PACKS_EACH).next_power_of_two();
     let batch = if strategy.serial { 1 } else { packs.div_ceil(wanted).max(3) };
-    let kernel = kernel::<T>(device, [rows, lanes, batch, norm])?;
+    // With two outputs for a team, a small layer leaves room for the next kernel to start and load its
+    // weights. A large one is bound by memory, and wants all the threads that it can get.
+    let units_filled =
+        (outputs * wanted.min(team::BLOCK)).div_ceil(team::BLOCK * device.summary().compute_units);
+    let pairs = !strategy.serial && rows == 1 && wanted >= 32 && (2..=8).contains(&units_filled);
+    let each = 1 + usize::from(pairs);
+    let kernel = kernel::<T>(device, [rows, lanes, batch, norm, each])?;
     let (block, team, terms) = if strategy.serial {
         (team::block_size(&kernel, 64), 1, packs)
     } else {
@@ -79,7 +92,8 @@ pub(super) fn run<T: AnyFloat>(
     if terms > MOST_TERMS || norm != 0 && packs > NORMED_EACH * block {
         return Ok(false);
     }
-    let grid = Grid::blocks(outputs.div_ceil(block / team), block).starting_early();
+    let grid = Grid::blocks(outputs.div_ceil(block / team * each), block)
+        .starting_early_to_read(&[WEIGHT]);
     let (affine, epsilon) =
         layer.start.map_or(([x; 2], 0.0), |it| ([it.weight, it.bias], it.problem.epsilon));
     let [x, scales, shifts, weight] =

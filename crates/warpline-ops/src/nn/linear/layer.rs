@@ -4,7 +4,7 @@ use warpline::{DeviceView, DeviceViewMut, ErrorKind, Result, Stream};
 
 use super::few_rows;
 use super::input_norm::Start;
-use crate::blas::{Gemm, whole_terms};
+use crate::blas::{Gemm, multiply, whole_terms};
 use crate::fused::{Expr, map};
 use crate::nn::common::{Activation, Finish};
 use crate::number::{AnyFloat, Type};
@@ -43,13 +43,15 @@ impl<'a, T: AnyFloat> Layer<'a, T> {
             Some(left) => left,
             None => {
                 let sides = if self.is_by_columns { [inputs, outputs] } else { [outputs, inputs] };
-                let options = Gemm::new().with_transpose_b(!self.is_by_columns);
-                let (x, weight) = (
-                    TensorView::new(self.x, [rows, inputs])?,
-                    TensorView::new(self.weight, sides)?,
-                );
-                let y = TensorViewMut::new(y.as_view_mut(), [rows, outputs])?;
-                T::gemm(stream, &options.with_precision(self.precision), x, weight, y)?;
+                let options = Gemm::new()
+                    .with_transpose_b(!self.is_by_columns)
+                    .with_precision(self.precision);
+                multiply(
+                    stream,
+                    &options,
+                    [(self.x, [rows, inputs]), (self.weight, sides)],
+                    y.as_view_mut(),
+                )?;
                 self.finish
             }
         };

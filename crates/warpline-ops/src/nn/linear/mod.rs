@@ -6,10 +6,10 @@ mod layer;
 
 pub use input_norm::InputNorm;
 use layer::Layer;
-use warpline::{DeviceView, DeviceViewMut, Result, Stream};
+use warpline::{Result, Stream};
 
 use super::common::{Epilogue, Finish};
-use crate::blas::Gemm;
+use crate::blas::{Gemm, multiply};
 use crate::cache::check_float;
 use crate::error::bail;
 use crate::overlap::disjoint;
@@ -48,17 +48,8 @@ impl Linear {
         Self { precision }
     }
 
-    /// `c = a * b`. Each is a dense matrix of these sides, and `a` may be transposed first.
-    fn multiply<T: AnyFloat>(
-        &self,
-        stream: &Stream,
-        transposes_a: bool,
-        [a, b]: [(DeviceView<'_, T>, [usize; 2]); 2],
-        c: DeviceViewMut<'_, T>,
-    ) -> Result<()> {
-        let options = Gemm::new().with_transpose_a(transposes_a).with_precision(self.precision);
-        let c = TensorViewMut::new(c, [a.1[usize::from(transposes_a)], b.1[1]])?;
-        T::gemm(stream, &options, TensorView::new(a.0, a.1)?, TensorView::new(b.0, b.1)?, c)
+    fn product(&self) -> Gemm {
+        Gemm::new().with_precision(self.precision)
     }
 }
 
@@ -229,7 +220,12 @@ fn backward_input<T: AnyFloat>(
     let (weight, dy) = (weight.load(stream)?, dy.load(stream)?);
     dx.overwrite(stream, |dx| {
         disjoint!(weight, dy => dx)?;
-        options.multiply(stream, false, [(dy, [rows, outputs]), (weight, [outputs, inputs])], dx)
+        multiply(
+            stream,
+            &options.product(),
+            [(dy, [rows, outputs]), (weight, [outputs, inputs])],
+            dx,
+        )
     })
 }
 
@@ -248,7 +244,12 @@ fn backward_weight<T: AnyFloat>(
     let (x, dy) = (x.load(stream)?, dy.load(stream)?);
     dweight.overwrite(stream, |dweight| {
         disjoint!(x, dy => dweight)?;
-        options.multiply(stream, true, [(dy, [rows, outputs]), (x, [rows, inputs])], dweight)
+        multiply(
+            stream,
+            &options.product().with_transpose_a(true),
+            [(dy, [rows, outputs]), (x, [rows, inputs])],
+            dweight,
+        )
     })
 }
 
