@@ -64,6 +64,16 @@ pub(crate) fn reciprocal(size: usize) -> u64 {
     u64::from(shift) << 32 | ((((1 << shift) - size) << 32) / size + 1)
 }
 
+/// A size and its [`reciprocal`].
+pub(crate) fn divisor(size: usize) -> [u64; 2] {
+    [size as u64, reciprocal(size)]
+}
+
+/// The fields of a kernel's struct, all of which have 64 bits.
+pub(crate) fn words<const N: usize>(mut fields: impl Iterator<Item = u64>) -> [u64; N] {
+    std::array::from_fn(|_| fields.next().unwrap_or_default())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

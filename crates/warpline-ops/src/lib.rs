@@ -38,6 +38,7 @@ pub mod sort;
 mod strategy;
 mod team;
 mod tensor;
+mod variants;
 mod vendor;
 
 #[cfg(feature = "npy")]

@@ -18,6 +18,8 @@ pub(crate) struct Strategy {
     pub transforms: Transforms,
     /// If it runs our kernels for Hopper's tensor cores, the multiprocessors to plan for.
     pub tensor_cores: Option<usize>,
+    /// The multiprocessors that other kernels plan for.
+    pub processors: usize,
     pub rounding: Rounding,
     /// Whether each thread works alone, as barriers are slow on a CPU. Checked mode runs the kernels
     /// of a GPU instead, so that they are tested where there is none.
@@ -90,6 +92,7 @@ impl Strategy {
             convolutions: if is_cpu { Convolutions::Direct } else { Convolutions::Tiled },
             transforms: Transforms::Portable,
             tensor_cores: None,
+            processors: device.summary().compute_units,
             rounding: Rounding::Defaults,
             serial: is_cpu && !device.is_checked(),
             one_pass_prefix_sum: false,
@@ -119,9 +122,12 @@ impl Strategy {
                 Self { transforms: Transforms::Cufft, tensor_cores, ..cuda }
             }
             // Whoever asks for the PTX engine wants to test what an H100 would run.
-            DeviceId::Cpu if interprets(device) => {
-                Self { products: Products::Portable, tensor_cores: Some(132), ..cuda }
-            }
+            DeviceId::Cpu if interprets(device) => Self {
+                products: Products::Portable,
+                tensor_cores: Some(132),
+                processors: 132,
+                ..cuda
+            },
             DeviceId::OpenCl(_) => {
                 let summary = device.summary();
                 let short_loops = is_cpu && summary.name.starts_with("llvmpipe");
@@ -149,6 +155,12 @@ impl Strategy {
             _ => portable,
         }
     }
+}
+
+/// Whether a kernel's variant for packs is worth its compile, which on a CPU takes as long as many
+/// passes over a small tensor.
+pub(crate) fn packs_pay(device: &Device, elements: usize) -> bool {
+    elements >= 1 << 17 || !Strategy::of(device).serial
 }
 
 /// Whether the device is the CPU, and runs the operations' kernels on its PTX engine.

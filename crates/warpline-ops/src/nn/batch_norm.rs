@@ -1,15 +1,17 @@
 //! Batch normalisation, with fixed statistics or the batch's own, and its gradients.
 
-use warpline::{DeviceView, DeviceViewMut, Result, Stream};
+use warpline::{Device, DeviceView, DeviceViewMut, Kernel, Result, Stream};
 
-use super::common::{Channels, Layout, MOMENTS, Sums};
-use crate::cache::KernelFile;
+use super::common::{Channels, Layout, Packing, WALK};
 use crate::error::bail;
 use crate::overlap::disjoint;
-use crate::team::thread_each;
+use crate::variants::Variants;
 use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
 
-static KERNELS: KernelFile = KernelFile::new("batch_norm.cu", include_str!("batch_norm.cu"));
+static KERNELS: Variants = Variants::new("batch_norm.cu", include_str!("batch_norm.cu"), &[WALK]);
+
+/// The most sums that a kernel keeps for each part of a channel.
+const MOMENTS: usize = 4;
 
 /// The settings of a batch normalisation and its gradients.
 ///
@@ -192,14 +194,34 @@ fn inference<T: Float>(
     let device = stream.device();
     let (x, weight, bias) = (x.load(stream)?, weight.load(stream)?, bias.load(stream)?);
     let (mean, variance) = (mean.load(stream)?, variance.load(stream)?);
-    let inputs = (x, weight, bias, mean, None::<DeviceView<'_, T>>, variance);
-    let kernel = KERNELS.kernel::<T>(device, "normalize_batch")?;
     y.overwrite(stream, |y| {
         disjoint!(x, weight, bias, mean, variance => y)?;
-        let arguments = (inputs, y, T::from_f64(options.epsilon), channels.sizes());
-        // SAFETY: a thread touches its own element and its channel, and the shapes are checked.
-        unsafe { stream.launch(&kernel, thread_each(&kernel, x.len()), arguments) }
+        if x.is_empty() {
+            return Ok(());
+        }
+        let (packing, kernel) = prepare(device, "normalize_fixed", channels, &[x, y.as_view()])?;
+        let (walk, epsilon) = (packing.walk_elements(&kernel)?, T::from_f64(options.epsilon));
+        let arguments = (walk.plan(), x, weight, bias, mean, variance, y, epsilon);
+        // SAFETY: the walk gives each element to one thread, and the shapes are checked.
+        unsafe { stream.launch(&kernel, walk.grid(), arguments) }
     })
+}
+
+/// A kernel for tensors that have these channels and are not empty. The gradient has three.
+fn prepare<'a, T: Float>(
+    device: &'a Device,
+    name: &'static str,
+    channels: Channels,
+    tensors: &[DeviceView<'_, T>],
+) -> Result<(Packing<'a>, Kernel)> {
+    let packing = Packing::new(device, channels, tensors).in_small_blocks();
+    let ([lanes, block, wide], backward) = (packing.defines(), usize::from(tensors.len() == 3));
+    Ok((packing, KERNELS.kernel::<T>(device, name, &[lanes, block, wide, ("BACKWARD", backward)])?))
+}
+
+/// The kernels' `gathers`, in each launch for channels of this many parts.
+fn launches(parts: usize) -> impl Iterator<Item = i32> {
+    [1, 0].into_iter().take(parts)
 }
 
 fn training<T: Float>(
@@ -226,37 +248,31 @@ fn training<T: Float>(
     [&mut mean, &mut variance].into_iter().for_each(|it| it.adopt(weight.shape()));
     let device = stream.device();
     let (x, weight, bias) = (x.load(stream)?, weight.load(stream)?, bias.load(stream)?);
-    let normalize = KERNELS.kernel::<T>(device, "normalize_batch")?;
-    let set = KERNELS.kernel::<T>(device, "set_statistics")?;
-    let mut sums = Sums::for_statistics(stream, channels)?;
-    let mut scratch = stream.alloc::<T>((1 + MOMENTS) * channels.count)?;
-    let (mut centers, mut moments) = scratch.split_at_mut(channels.count)?;
+    let correction = terms as f64 / (terms as f64 - 1.0);
+    let factors = [options.epsilon, options.momentum, correction].map(T::from_f64);
 
-    running_mean.update(stream, |running_mean| {
-        running_variance.update(stream, |running_variance| {
-            overwrite_three(stream, [mean, variance, y], |[mean, mut variance, y]| {
+    running_mean.update(stream, |mut running_mean| {
+        running_variance.update(stream, |mut running_variance| {
+            overwrite_three(stream, [mean, variance, y], |[mut mean, mut variance, mut y]| {
                 disjoint!(x, weight, bias => running_mean, running_variance, mean, variance, y)?;
                 if x.is_empty() {
                     return stream
                         .fill(mean, T::ZERO)
                         .and_then(|()| stream.fill(variance, T::ZERO));
                 }
-                sums.mean(x, centers.as_view_mut())?;
-                let centers = centers.as_view();
-                sums.moments((x, centers), (x, Some(centers)), terms, moments.as_view_mut())?;
-                let found = (centers, moments.as_view());
-
-                let correction = terms as f64 / (terms - 1) as f64;
-                let factors = (T::from_f64(options.momentum), T::from_f64(correction));
-                let statistics = (mean, variance.as_view_mut(), running_mean, running_variance);
-                let arguments = (found, statistics, factors, channels.count);
-                // SAFETY: a thread touches its own channel.
-                unsafe { stream.launch(&set, thread_each(&set, channels.count), arguments) }?;
-
-                let (variance, epsilon) = (variance.as_view(), T::from_f64(options.epsilon));
-                let arguments = (x, weight, bias, found, variance, y, epsilon, channels.sizes());
-                // SAFETY: a thread touches its own element and its channel.
-                unsafe { stream.launch(&normalize, thread_each(&normalize, x.len()), arguments) }
+                let (packing, kernel) =
+                    prepare(device, "normalize_batch", channels, &[x, y.as_view()])?;
+                let walk = packing.walk_sums(&kernel)?;
+                let mut partial = stream.alloc::<T>(MOMENTS * walk.part_elements())?;
+                launches(walk.parts).try_for_each(|gathers| {
+                    let statistics =
+                        (&mut running_mean, &mut running_variance, &mut mean, &mut variance);
+                    let tensors = (x, weight, bias, statistics, &mut y, &mut partial);
+                    let arguments = (walk.plan(), tensors, <(T, T, T)>::from(factors), gathers);
+                    // SAFETY: the walk gives each element, channel and part to one thread, the
+                    // shapes are checked, and only the second launch reads `partial`.
+                    unsafe { stream.launch(&kernel, walk.grid(), arguments) }
+                })
             })
         })
     })
@@ -284,29 +300,24 @@ fn backward<T: Float>(
     let device = stream.device();
     let (x, dy, mean) = (x.load(stream)?, dy.load(stream)?, mean.load(stream)?);
     let (weight, variance) = (weight.load(stream)?, variance.load(stream)?);
-    let kernel = KERNELS.kernel::<T>(device, "normalize_backward")?;
-    let mut sums = Sums::for_statistics(stream, channels)?;
-    let mut scratch = stream.alloc::<T>((1 + MOMENTS) * channels.count)?;
-    let (mut centers, mut moments) = scratch.split_at_mut(channels.count)?;
+    let settings = (T::from_f64(options.epsilon), i32::from(own_statistics));
 
-    overwrite_three(stream, [dx, dweight, dbias], |[dx, dweight, dbias]| {
+    overwrite_three(stream, [dx, dweight, dbias], |[mut dx, mut dweight, mut dbias]| {
         disjoint!(x, weight, mean, variance, dy => dx, dweight, dbias)?;
         if x.is_empty() {
             return stream.fill(dweight, T::ZERO).and_then(|()| stream.fill(dbias, T::ZERO));
         }
-        // The batch's own statistics take the mean of `dy` out of the gradient.
-        let (centers, terms) = if own_statistics {
-            sums.mean(dy, centers.as_view_mut())?;
-            (Some(centers.as_view()), channels.terms())
-        } else {
-            (None, 1)
-        };
-        sums.moments((x, mean), (dy, centers), terms, moments.as_view_mut())?;
-        let inputs = (x, weight, mean, variance, dy, centers, moments.as_view());
-        let factors = (T::from_f64(options.epsilon), T::from_f64(terms as f64));
-        let arguments = (inputs, dx, dweight, dbias, factors, channels.sizes());
-        // SAFETY: a thread writes its own element of `dx`, and of the others if they have one.
-        unsafe { stream.launch(&kernel, thread_each(&kernel, x.len()), arguments) }
+        let (packing, kernel) =
+            prepare(device, "normalize_backward", channels, &[x, dy, dx.as_view()])?;
+        let walk = packing.walk_sums(&kernel)?;
+        let mut partial = stream.alloc::<T>(MOMENTS * walk.part_elements())?;
+        launches(walk.parts).try_for_each(|gathers| {
+            let outputs = (&mut dx, &mut dweight, &mut dbias, &mut partial);
+            let arguments =
+                (walk.plan(), (x, weight, mean, variance, dy), outputs, settings, gathers);
+            // SAFETY: as in training.
+            unsafe { stream.launch(&kernel, walk.grid(), arguments) }
+        })
     })
 }
 

@@ -2,14 +2,15 @@
 
 use warpline::{Grid, Result, Stream};
 
-use crate::cache::KernelFile;
 use crate::error::bail;
 use crate::overlap::{self, Memory};
-use crate::team::thread_each;
+use crate::strategy::Strategy;
+use crate::team::{BLOCK, block_size};
+use crate::variants::Variants;
 use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
 
-static KERNELS: KernelFile =
-    KernelFile::new("dropout.cu", include_str!("dropout.cu")).with_header(crate::random::PHILOX);
+static KERNELS: Variants =
+    Variants::new("dropout.cu", include_str!("dropout.cu"), &[crate::random::PHILOX]);
 
 /// The settings of [`dropout`], which fix its mask for every device and float type.
 ///
@@ -96,27 +97,25 @@ fn apply<T: Float>(
     }
     output.expect_shape(output_name, input.shape())?;
     let input = input.load(stream)?;
-    let kernel = KERNELS.kernel::<T>(stream.device(), "drop_elements")?;
+    // Where threads work alone, one takes what a block does elsewhere.
+    let quads = if Strategy::of(stream.device()).serial { BLOCK } else { 1 };
+    let kernel = KERNELS.kernel::<T>(stream.device(), "drop_elements", &[("QUADS", quads)])?;
+    let block = block_size(&kernel, BLOCK / quads);
+    let blocks = input.len().div_ceil(4 * quads * block);
     let threshold = (probability * (1u64 << 32) as f64).ceil() as u64;
     let scale = T::from_f64(1.0 / (1.0 - probability));
-    // A live stream sets the count to 0, as the graph would do that again at each replay.
-    let counter = || {
-        let count = KERNELS.kernel::<T>(stream.device(), "count_replay")?;
-        stream.device().new_stream()?.zeros::<u64>(1).map(|replays| (count, replays))
-    };
-    let mut counter = stream.is_recording().then(counter).transpose()?;
+    // A live stream sets the counts to 0, as the graph would do that again at each replay.
+    let counts = || stream.device().new_stream()?.zeros::<u64>(blocks);
+    let mut replays = stream.is_recording().then(counts).transpose()?;
     output.overwrite(stream, |output| {
         overlap::check(
             &[(format_args!("`{input_name}`"), input.bytes())],
             &[(format_args!("`{output_name}`"), output.bytes())],
         )?;
-        let grid = thread_each(&kernel, input.len().div_ceil(4));
-        let replays = counter.as_ref().map(|(_, replays)| replays);
-        let arguments = (input, output, input.len(), seed, step, replays, threshold, scale);
-        // SAFETY: a thread touches its own elements below the length of both, and reads the count.
-        unsafe { stream.launch(&kernel, grid, arguments) }?;
-        let Some((count, replays)) = &mut counter else { return Ok(()) };
-        // SAFETY: one thread changes the one element.
-        unsafe { stream.launch(count, Grid::blocks(1, 1), (replays,)) }
+        let arguments =
+            (input, output, input.len(), seed, step, replays.as_mut(), threshold, scale);
+        // SAFETY: after it has waited for earlier kernels, a thread touches its own
+        // elements below the length of both, and a block its count.
+        unsafe { stream.launch(&kernel, Grid::blocks(blocks, block).starting_early(), arguments) }
     })
 }

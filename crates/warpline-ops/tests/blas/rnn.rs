@@ -1,5 +1,5 @@
 use serde_json::json;
-use warpline::{ErrorKind, Result};
+use warpline::{ErrorKind, Result, Stream};
 use warpline_ops::SharedTensor;
 use warpline_ops::nn::{Rnn, RnnCell, RnnStates, rnn, rnn_backward, rnn_training};
 
@@ -127,6 +127,55 @@ fn a_wide_lstm_matches_a_loop() {
         let mut y = SharedTensor::new([steps, batch, hidden])?;
         Way::quick(device)?[0].run(|s| rnn(s, &options, &x, &weight, RnnStates::new(), &mut y))?;
         assert_close("y", &y.to_vec()?, &expected[batch * hidden..], f32::TOLERANCE);
+        Ok(())
+    });
+}
+
+/// The output and the two gradients, for seeded inputs.
+fn trained<T: Number>(stream: &Stream, options: &Rnn, shape: [usize; 3]) -> Result<Vec<f64>> {
+    let random = |seed, shape: &[usize], scale: f64| {
+        let values = uniform(seed, shape.iter().product()).into_iter().map(|it| it * scale);
+        tensor::<T>(shape, &Vec::from_iter(values))
+    };
+    let (x, dy) = (random(1, &shape, 1.0), random(2, &options.output_shape(shape)?, 0.125));
+    let weight = random(3, &options.weight_shape(shape[2])?, 0.125);
+    let [mut y, mut dx, mut dweight] =
+        [&dy, &x, &weight].map(|it| SharedTensor::new(it.shape()).unwrap());
+    let mut saved = SharedTensor::new(options.saved_shape(shape)?)?;
+    rnn_training(stream, options, &x, &weight, RnnStates::new(), &mut y, &mut saved)?;
+    rnn_backward(
+        stream,
+        options,
+        &x,
+        &weight,
+        &saved,
+        &dy,
+        RnnStates::new(),
+        &mut dx,
+        &mut dweight,
+    )?;
+    Ok([y.to_vec()?, dx.to_vec()?, dweight.to_vec()?]
+        .concat()
+        .into_iter()
+        .map(Into::into)
+        .collect())
+}
+
+/// In `f64` the products are the library's, as in the fixtures.
+#[test]
+fn steps_that_do_their_own_products_agree_with_f64() {
+    on_devices("CUDA or the PTX engine", runs_ptx, |device| {
+        let stream = device.new_stream()?;
+        for cell in [RnnCell::Lstm, RnnCell::Gru, RnnCell::Tanh] {
+            for (batch, hidden) in [(163, 72), (35, 69)] {
+                let options =
+                    Rnn::new(cell, hidden).with_bidirectional(true).with_batch_first(batch < 100);
+                let shape = if options.batch_first { [batch, 3, 2] } else { [3, batch, 2] };
+                let expected = trained::<f64>(&stream, &options, shape)?;
+                let found = trained::<f32>(&stream, &options, shape)?;
+                assert_close(&format!("{options:?}"), &found, &expected, f32::TOLERANCE);
+            }
+        }
         Ok(())
     });
 }

@@ -1,6 +1,8 @@
 //! Convolution and its gradients, against PyTorch and against scalar loops.
 
+mod depthwise;
 mod long;
+mod methods;
 mod refusals;
 mod shapes;
 mod streams;

@@ -9,6 +9,8 @@ mod operations;
 mod prefix_sum;
 mod reduce;
 mod softmax;
+#[cfg(feature = "half")]
+mod softmax_16;
 #[path = "../support/mod.rs"]
 mod support;
 

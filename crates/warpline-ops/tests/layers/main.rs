@@ -3,6 +3,7 @@
 mod classifier;
 mod dropout;
 mod huge;
+mod large;
 mod long_loops;
 mod norm;
 mod pool;

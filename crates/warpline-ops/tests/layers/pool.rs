@@ -43,7 +43,9 @@ fn pooling_and_its_gradients_match_pytorch() {
 
 #[test]
 fn large_images_pool_right_at_any_offset() {
-    let (shape @ [batch, channels, height, width], sides) = ([2, 32, 37, 41], [19, 21]);
+    // With three images, a CPU also compiles the kernels for packs.
+    let images = if std::env::var_os("WARPLINE_TEST_ALL").is_some() { 3 } else { 2 };
+    let (shape @ [batch, channels, height, width], sides) = ([images, 32, 37, 41], [19, 21]);
     let x = uniform(1, shape.iter().product());
     let mut expected = Vec::new();
     for plane in x.chunks(height * width) {

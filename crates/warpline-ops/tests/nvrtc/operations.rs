@@ -15,6 +15,7 @@ pub fn each_kernel(stream: &Stream) -> Result<()> {
     attention::<half::bf16>(stream)?;
     fft::real_forward(stream, &fft::Fft::new(1), &full::<f32>(&[4])?, &mut full(&[3])?)?;
     tensor_cores(stream, false)?;
+    convolutions(stream)?;
     let (half, mut out) = (full::<half::f16>(&[4, 4])?, full(&[4, 4])?);
     blas::gemm(stream, &Gemm::new(), &half, &half, &mut out)?;
 
@@ -144,6 +145,21 @@ fn transformer<T: AnyFloat + Default>(stream: &Stream, width: usize) -> Result<(
 fn sort_long_row<K: Key + Default>(stream: &Stream) -> Result<()> {
     let (keys, values) = (full::<K>(&[5000])?, full::<u8>(&[5000])?);
     sort::by_key(stream, Order::Ascending, keys, values, full(&[5000])?, full(&[5000])?)
+}
+
+/// Depthwise, as a product of windows, with Winograd's tiles, and of single pixels.
+fn convolutions(stream: &Stream) -> Result<()> {
+    let (x, bias) = (full::<f32>(&[1, 128, 34, 34])?, full(&[128])?);
+    for (options, inputs) in [
+        (Conv2d::new().with_groups(128), 1),
+        (Conv2d::new().with_stride([3, 3]), 128),
+        (Conv2d::new(), 128),
+    ] {
+        let (weight, epilogue) = (full(&[128, inputs, 3, 3])?, Epilogue::new().with_bias(&bias));
+        make(|y| nn::conv2d(stream, &options, &x, &weight, &epilogue, y))?;
+    }
+    let pixel = full::<f32>(&[1, 4, 1, 1])?;
+    nn::conv2d_backward_weight(stream, &Conv2d::new(), &pixel, &pixel, &mut full(&[4, 4, 1, 1])?)
 }
 
 /// Tuning compiles each tiling that suits a problem.

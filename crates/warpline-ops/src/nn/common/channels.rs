@@ -1,17 +1,13 @@
 //! A tensor seen as channels, and sums over each of them.
 
-use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Kernel, Result, Stream};
+use warpline::{DeviceView, DeviceViewMut, Result, Stream};
 
-use super::Layout;
+use super::{Layout, Packing, WALK};
 use crate::Float;
-use crate::cache::KernelFile;
 use crate::error::bail;
-use crate::team::thread_each;
+use crate::variants::Variants;
 
-static KERNELS: KernelFile = KernelFile::new("channels.cu", include_str!("channels.cu"));
-
-/// A thread adds at most this many terms, so that rounding errors grow with the number of passes.
-const TERMS_IN_A_PASS: usize = 64;
+static KERNELS: Variants = Variants::new("channels.cu", include_str!("channels.cu"), &[WALK]);
 
 /// The shape `[batches, rows, count, run]`, where each batch has `count` channels of its own.
 #[derive(Clone, Copy)]
@@ -50,132 +46,48 @@ impl Channels {
         self.batches * self.count
     }
 
-    /// What one pass leaves.
-    fn reduced(self) -> Self {
-        let parts = self.terms().div_ceil(TERMS_IN_A_PASS);
-        if self.run == 1 {
-            Self { rows: parts, ..self }
-        } else {
-            Self { rows: 1, run: parts, ..self }
-        }
-    }
-}
-
-/// How many sums [`Sums::moments`] gives for each channel.
-pub(crate) const MOMENTS: usize = 3;
-
-/// What is added up. Centers are one for each channel, and the rest has the [`Channels`]' shape.
-#[derive(Clone, Copy)]
-enum Terms<'a, T: Float> {
-    Values(DeviceView<'a, T>),
-    /// Two tensors, each with its centers.
-    Moments([DeviceView<'a, T>; 3], Option<DeviceView<'a, T>>),
-}
-
-/// All that sums over one shape need, so that none of them is refused half way.
-pub(crate) struct Sums<'a, T: Float> {
-    stream: &'a Stream,
-    channels: Channels,
-    kernels: [Kernel; 2],
-    partial: DeviceBuffer<T>,
-}
-
-impl<'a, T: Float> Sums<'a, T> {
-    /// For [`add`](Self::add).
-    pub fn new(stream: &'a Stream, channels: Channels) -> Result<Self> {
-        Self::with_room(stream, channels, 1)
-    }
-
-    /// Also for [`mean`](Self::mean) and [`moments`](Self::moments), which take one batch.
-    pub fn for_statistics(stream: &'a Stream, channels: Channels) -> Result<Self> {
-        Self::with_room(stream, channels, MOMENTS)
-    }
-
-    fn with_room(stream: &'a Stream, channels: Channels, results: usize) -> Result<Self> {
-        let kernel = |name| KERNELS.kernel::<T>(stream.device(), name);
-        let kernels = [kernel("sum_channels")?, kernel("sum_moments")?];
-        let passes = std::iter::successors(Some(channels.reduced()), |left| Some(left.reduced()));
-        let terms: usize = passes.map(Channels::terms).take_while(|&terms| terms > 1).sum();
-        let partial = stream.alloc(results * terms * channels.sums())?;
-        Ok(Self { stream, channels, kernels, partial })
-    }
-
-    /// Sets `sums` to the sum of each channel over `divisor`, or to 0 if a channel is empty.
-    pub fn add(
-        &mut self,
+    /// Sets `sums` to the sum of each channel of `values` over `divisor`, or to 0 if it is empty.
+    pub fn sum<T: Float>(
+        self,
+        stream: &Stream,
         values: DeviceView<'_, T>,
         divisor: usize,
         sums: DeviceViewMut<'_, T>,
     ) -> Result<()> {
-        self.run(Terms::Values(values), None, divisor, sums)
-    }
-
-    /// Sets `means` to the mean of each channel. It sums the distances from the channel's first
-    /// value, so the mean of equal values is exactly that value.
-    pub fn mean(&mut self, values: DeviceView<'_, T>, means: DeviceViewMut<'_, T>) -> Result<()> {
-        self.run(Terms::Values(values), Some(values), self.channels.terms(), means)
-    }
-
-    /// Sets `sums`, which is `[MOMENTS, channels]`, to the sums over `divisor` of `a` less its
-    /// centers, of `b` less its centers if it has any, and of the product of the two.
-    pub fn moments(
-        &mut self,
-        (a, a_centers): (DeviceView<'_, T>, DeviceView<'_, T>),
-        (b, b_centers): (DeviceView<'_, T>, Option<DeviceView<'_, T>>),
-        divisor: usize,
-        sums: DeviceViewMut<'_, T>,
-    ) -> Result<()> {
-        self.run(Terms::Moments([a, a_centers, b], b_centers), None, divisor, sums)
-    }
-
-    fn run(
-        &mut self,
-        terms: Terms<'_, T>,
-        origins: Option<DeviceView<'_, T>>,
-        divisor: usize,
-        mut sums: DeviceViewMut<'_, T>,
-    ) -> Result<()> {
-        let Self { stream, channels, kernels: [of_values, of_moments], partial } = self;
-        if channels.terms() == 0 {
+        let values = values.slice(..self.sums() * self.terms())?;
+        let sums = sums.into_slice(..self.sums())?;
+        if values.is_empty() {
             return stream.fill(sums, T::ZERO);
         }
-        let origins = origins.map(|all| all.slice(..channels.count * channels.run)).transpose()?;
-        let (mut shape, mut free) = (*channels, partial.as_view_mut());
-        let mut previous: Option<DeviceViewMut<'_, T>> = None;
-        loop {
-            let terms = previous.as_ref().map_or(terms, |sums| Terms::Values(sums.as_view()));
-            let mut left = shape.reduced();
-            let (len, count) = (shape.sums() * shape.terms(), left.sums() * left.terms());
-            if let Terms::Moments(..) = terms {
-                left.batches *= MOMENTS;
-            }
-            let (is_last, results) = (left.terms() == 1, left.sums() * left.terms());
-            let (mut own, rest) = free.into_split_at(if is_last { 0 } else { results })?;
-            let to = if is_last { sums.slice_mut(..results)? } else { own.as_view_mut() };
-            let sizes = (count, shape.rows, shape.count, shape.run, left.terms());
-            let divisor = T::from_f64(if is_last { divisor as f64 } else { 1.0 });
-            match terms {
-                Terms::Values(values) => {
-                    let ends = (i32::from(previous.is_none()), i32::from(is_last));
-                    let arguments =
-                        (values.slice(..len)?, origins, to, sizes, divisor, channels.run, ends);
-                    // SAFETY: a thread writes one of the `count` sums, and reads the terms and the
-                    // origin of its channel. The slices have the lengths that the sizes imply.
-                    unsafe { stream.launch(of_values, thread_each(of_values, count), arguments) }?;
-                }
-                Terms::Moments([a, a_centers, b], b_centers) => {
-                    let a = (a.slice(..len)?, a_centers.slice(..shape.count)?);
-                    let b_centers = b_centers.map(|all| all.slice(..shape.count)).transpose()?;
-                    let arguments = (a, b.slice(..len)?, b_centers, to, sizes, divisor);
-                    let grid = thread_each(of_moments, count);
-                    // SAFETY: the same, with centers, and with a sum in each batch of results.
-                    unsafe { stream.launch(of_moments, grid, arguments) }?;
-                }
-            }
-            if is_last {
-                return Ok(());
-            }
-            (shape, free, previous) = (left, rest, Some(own));
+        let (device, packing) = (stream.device(), Packing::new(stream.device(), self, &[values]));
+        let kernel = KERNELS.kernel::<T>(device, "sum_channels", &packing.defines())?;
+        let walk = packing.walk_sums(&kernel)?;
+        let add = |sums: DeviceViewMut<'_, T>, divisor: usize| {
+            let arguments = (walk.plan(), values, sums, T::from_f64(divisor as f64));
+            // SAFETY: the walk is for these values, and one thread writes each part's sum.
+            unsafe { stream.launch(&kernel, walk.grid(), arguments) }
+        };
+        if walk.parts == 1 {
+            return add(sums, divisor);
         }
+        let mut partial = stream.alloc(walk.parts * self.sums())?;
+        add(partial.as_view_mut(), 1)?;
+        Self { rows: walk.parts, run: 1, ..self }.sum(stream, partial.as_view(), divisor, sums)
+    }
+
+    /// Sets `sums` to the sum of the `parts` tensors of its length that `write` gives, side by side.
+    pub fn add_parts<T: Float>(
+        stream: &Stream,
+        parts: usize,
+        sums: DeviceViewMut<'_, T>,
+        write: impl FnOnce(DeviceViewMut<'_, T>) -> Result<()>,
+    ) -> Result<()> {
+        if parts == 1 {
+            return write(sums);
+        }
+        let mut partial = stream.alloc(parts * sums.len())?;
+        write(partial.as_view_mut())?;
+        let channels = Self { batches: 1, rows: parts, count: sums.len(), run: 1 };
+        channels.sum(stream, partial.as_view(), 1, sums)
     }
 }

@@ -4,12 +4,14 @@ mod activation;
 mod channels;
 mod epilogue;
 mod layout;
+mod walk;
 
 pub use activation::{
     Activation, activate, activate_backward, activate_backward_from_input,
     activate_backward_in_place, activate_in_place,
 };
-pub(super) use channels::{Channels, MOMENTS, Sums};
+pub(super) use channels::Channels;
 pub use epilogue::Epilogue;
 pub(super) use epilogue::Finish;
 pub use layout::Layout;
+pub(super) use walk::{HEADER as WALK, Packing};

@@ -2,6 +2,7 @@
 //! that the implementations below it see neither.
 
 mod cuda;
+mod depthwise;
 mod portable;
 mod problem;
 
@@ -11,7 +12,7 @@ pub(crate) use problem::Geometry;
 use warpline::{DeviceView, DeviceViewMut, Result, Stream};
 
 use crate::cache::check_float;
-use crate::nn::common::{Channels, Epilogue, Finish, Layout, Sums};
+use crate::nn::common::{Channels, Epilogue, Finish, Layout};
 use crate::overlap::disjoint;
 use crate::strategy::{Convolutions, Strategy};
 use crate::vendor::cudnn::Pass;
@@ -168,11 +169,10 @@ fn backward_bias<T: Float>(
 ) -> Result<()> {
     let channels = Channels::of("dy", &dy.dims::<4>("dy")?, layout)?;
     dbias.expect_shape("dbias", &[channels.count])?;
-    let mut sums = Sums::new(stream, channels)?;
     let dy = dy.load(stream)?;
     dbias.overwrite(stream, |dbias| {
         disjoint!(dy => dbias)?;
-        sums.add(dy, 1, dbias)
+        channels.sum(stream, dy, 1, dbias)
     })
 }
 
@@ -182,11 +182,15 @@ fn run<T: Float>(
     call: &Call<'_, T>,
     out: DeviceViewMut<'_, T>,
 ) -> Result<()> {
+    let method = Strategy::of(stream.device()).convolutions;
+    let is_gpu = matches!(method, Convolutions::Cuda | Convolutions::Tiled);
     if out.is_empty() {
         Ok(())
     } else if call.inputs.iter().any(DeviceView::is_empty) {
         call.finish.after(stream, call.geometry, out, |out| stream.fill(out, T::ZERO))
-    } else if Strategy::of(stream.device()).convolutions == Convolutions::Cuda {
+    } else if is_gpu && depthwise::suits::<T>(call.geometry, call.pass, options.precision) {
+        depthwise::convolve(stream, call, out)
+    } else if method == Convolutions::Cuda {
         cuda::run(stream, options, call, out)
     } else {
         portable::convolve(stream, call, out)

@@ -1,194 +1,170 @@
-// Pooling of images `[planes, height, width, inner]`, which covers both layouts. In each pair of
-// sizes, `x` is along the width.
-#include "common.h"
+// Pooling of images `[planes, height, width, inner]`, which covers both layouts. A thread takes a pack
+// of LANES neighbours along `inner`, which is counted in packs. In each pair, `x` is along the width.
+#include "axes.h"
+#include "early.h"
 
-// A thread takes this many neighbours along `inner` at once, where it can.
-#ifdef __WARPLINE_CXX
-#define LANES (64 / REAL_BYTES)
-#define LANES_ALIGNMENT REAL_BYTES
-#else
-#define LANES (16 / REAL_BYTES)
-#define LANES_ALIGNMENT 16
-#endif
+#define ALIGNED(bytes) __align__((bytes) > 16 ? 16 : (bytes))
 
-typedef struct __align__(LANES_ALIGNMENT) {
-    real at[LANES];
-} Lanes;
-
-// The inverses are of `inner`, of the sides of what the kernel writes, and of the stride.
-#define SIZES                                                                                 \
-    size_t inner, int2 image, int2 window, int2 result, int2 stride, int2 padding,            \
-        uint64_t inner_inverse, uint64_t width_inverse, uint64_t height_inverse,              \
-        uint2 stride_inverse
-#define PASS_SIZES                                                                                \
-    inner, image, window, result, stride, padding, inner_inverse, width_inverse, height_inverse, \
-        stride_inverse
-#define EACH_LANE _Pragma("unroll") for (int lane = 0; lane < LANES; lane++) if (lane < lanes)
-
-// Runs `work` on the thread's `own` elements of the output, which has `len`.
-#define FOR_OWN_ELEMENTS(input, output, work, ...)                                      \
-    size_t first = THREAD_INDEX * own;                                                  \
-    if (first >= len) return;                                                           \
-    if (own == LANES && ((uintptr_t)input | (uintptr_t)output) % LANES_ALIGNMENT == 0)  \
-        work(first, LANES, __VA_ARGS__);                                                \
-    else                                                                                \
-        for (size_t index = first; index < first + own; index++) work(index, 1, __VA_ARGS__)
-
-__device__ __forceinline__ Lanes load(__global const real* from, int lanes) {
-    if (lanes == LANES) return *(__global const Lanes*)from;
-    Lanes one = {{*from}};
-    return one;
-}
-
-__device__ __forceinline__ void store(__global real* to, int lanes, Lanes values) {
-    if (lanes == LANES) *(__global Lanes*)to = values;
-    else *to = values.at[0];
-}
+typedef struct ALIGNED(LANES * REAL_BYTES) { real lane[LANES]; } Pack;
+typedef struct ALIGNED(LANES * 4) { int lane[LANES]; } Ranks;
 
 typedef struct {
-    size_t plane, channel;
+    int x, y;
+} Pair;
+
+#define EACH_LANE UNROLLED(k, LANES)
+
+typedef struct {
+    Pair image, window, result, stride, padding;
+} Sides;
+
+// The kernel has `count` threads, for `inner` packs of `across` by `down` windows or cells.
+typedef struct {
+    uint64_t count, inner, inner_reciprocal, across, across_reciprocal, down, down_reciprocal;
+    uint64_t stride_reciprocals[2];
+} Threads;
+
+// If SIDE is not 0, the window is a square of that side with this STRIDE and PADDING. Loops then
+// have fixed lengths, and test each turn; otherwise they skip what is outside.
+FUNCTION Sides known(Sides s) {
+    const Pair window = {SIDE, SIDE}, stride = {STRIDE, STRIDE}, padding = {PADDING, PADDING};
+    if (SIDE) s.window = window, s.stride = stride, s.padding = padding;
+    return s;
+}
+
+#if SIDE
+#define FOR_WITHIN(i, first, turns, len) UNROLLED(i, turns) if ((unsigned)((first) + i) < (unsigned)(len))
+#else
+#define FOR_WITHIN(i, first, turns, len) \
+    for (int i = max(-(first), 0); i < min(turns, (len) - (first)); i++)
+#endif
+
+typedef struct {
+    index_t plane, channel;
     int row, column;
 } Place;
 
-// Dividing would take longer than the memory does. An inverse is the type's largest value over the
-// divisor, which leaves the quotient of a number without its top bit at most 1 short.
-__device__ __forceinline__ size_t divide(size_t number, size_t divisor, uint64_t inverse) {
-    size_t quotient = __umul64hi(number, inverse);
-    return quotient + (number - quotient * divisor >= divisor);
+#define TAKE_PLACE                                                                            \
+    await_earlier_kernels();                                                                  \
+    if (THREAD_INDEX >= t.count) return;                                                      \
+    const Sides s = known(sides);                                                             \
+    const index_t own = (index_t)THREAD_INDEX, inner = CHANNELS_LAST ? (index_t)t.inner : 1;  \
+    Place place = {own, 0, 0, 0};                                                             \
+    if (CHANNELS_LAST) place.channel = coordinate(&place.plane, t.inner, t.inner_reciprocal); \
+    place.column = coordinate(&place.plane, t.across, t.across_reciprocal);                   \
+    place.row = coordinate(&place.plane, t.down, t.down_reciprocal)
+
+// The place of a pixel, which may be outside, in images of these sides.
+#define AT(sides, row, column) \
+    (((place.plane * sides.y + (offset_t)(row)) * sides.x + (offset_t)(column)) * inner + place.channel)
+
+FUNCTION real divisor_of(Sides s, int top, int left, bool count_padding) {
+    const int rows = min(top + s.window.y, s.image.y) - max(top, 0);
+    const int columns = min(left + s.window.x, s.image.x) - max(left, 0);
+    return count_padding ? s.window.y * s.window.x : rows * columns;
 }
 
-__device__ __forceinline__ int divide_int(int number, int divisor, uint32_t inverse) {
-    int quotient = __umulhi(number, inverse);
-    return quotient + (number - quotient * divisor >= divisor);
-}
-
-__device__ __forceinline__ Place place_of(size_t index, int2 sides, SIZES) {
-    size_t pixel = inner == 1 ? index : divide(index, inner, inner_inverse);
-    size_t line = divide(pixel, sides.x, width_inverse);
-    Place place;
-    place.plane = divide(line, sides.y, height_inverse);
-    place.channel = index - pixel * inner;
-    place.row = (int)(line - place.plane * sides.y);
-    place.column = (int)(pixel - line * sides.x);
-    return place;
-}
-
-// The part of a window that is inside the image.
-typedef struct {
-    int top, bottom, left, right;
-} Box;
-
-__device__ __forceinline__ Box box_of(int row, int column, SIZES) {
-    int top = row * stride.y - padding.y, left = column * stride.x - padding.x;
-    Box box = {max(top, 0), min(top + window.y, image.y), max(left, 0),
-               min(left + window.x, image.x)};
-    return box;
-}
-
-__device__ __forceinline__ real divisor_of(Box box, int2 window, bool count_padding) {
-    return count_padding ? window.y * window.x : (box.bottom - box.top) * (box.right - box.left);
-}
-
-// Stores each window's maximum in `y` or, without `y`, its rank within the box in `winners`. As in
-// PyTorch, the last NaN wins, or else the first of the largest.
-__device__ __forceinline__ void find_max(size_t index, int lanes, __global const real* x,
-                                         __global real* y, __global int* winners, bool ranks,
-                                         SIZES) {
-    Place place = place_of(index, result, PASS_SIZES);
-    Box box = box_of(place.row, place.column, PASS_SIZES);
-    Lanes best = {{0}};
-    int winner[LANES] = {0}, rank = 0;
-    EACH_LANE best.at[lane] = -INFINITY;
-    for (int row = box.top; row < box.bottom; row++) {
-        size_t at = ((place.plane * image.y + row) * image.x + box.left) * inner + place.channel;
-        for (int column = box.left; column < box.right; column++, at += inner, rank++) {
-            Lanes values = load(x + at, lanes);
-            EACH_LANE {
-                real value = values.at[lane];
-                bool wins = (value > best.at[lane]) | (value != value);
-                best.at[lane] = wins ? value : best.at[lane];
-                winner[lane] = wins ? rank : winner[lane];
-            }
-        }
+// Runs `statement` for the `values` of each pixel (`i`, `j`) of the thread's window that is in `x`.
+#define FOR_WINDOW(statement)                                                              \
+    FOR_WITHIN(i, top, s.window.y, s.image.y) FOR_WITHIN(j, left, s.window.x, s.image.x) { \
+        const Pack values = ((__global const Pack*)x)[AT(s.image, top + i, left + j)];     \
+        statement;                                                                         \
     }
-    if (ranks) {
-        EACH_LANE winners[index + lane] = winner[lane];
-    } else {
-        store(y + index, lanes, best);
-    }
+
+#define TAKE_WINDOW \
+    TAKE_PLACE;     \
+    const int top = place.row * s.stride.y - s.padding.y, left = place.column * s.stride.x - s.padding.x
+
+// Finds each window's maximum, and its rank in the window. As in PyTorch, the last NaN wins, or else
+// the first of the largest.
+#define FIND_MAXIMUM                                                      \
+    TAKE_WINDOW;                                                          \
+    Pack best;                                                            \
+    Ranks winner;                                                         \
+    EACH_LANE best.lane[k] = -INFINITY;                                   \
+    EACH_LANE winner.lane[k] = max(-top, 0) * s.window.x + max(-left, 0); \
+    FOR_WINDOW(EACH_LANE {                                                \
+        const real value = values.lane[k];                                \
+        const bool wins = (value > best.lane[k]) | (value != value);      \
+        best.lane[k] = wins ? value : best.lane[k];                       \
+        winner.lane[k] = wins ? i * s.window.x + j : winner.lane[k];      \
+    })
+
+__global__ void max_pool(__global const real* x, __global real* y, const Sides sides, const Threads t) {
+    FIND_MAXIMUM
+    ((__global Pack*)y)[own] = best;
 }
 
-__global__ void max_pool(__global const real* x, __global real* y, size_t len, size_t own, SIZES) {
-    FOR_OWN_ELEMENTS(x, y, find_max, x, y, NULL, false, PASS_SIZES);
+__global__ void find_winners(__global const real* x, __global int* winners, const Sides sides,
+                             const Threads t) {
+    FIND_MAXIMUM
+    ((__global Ranks*)winners)[own] = winner;
 }
 
-__global__ void find_winners(__global const real* x, __global int* winners, size_t len, size_t own,
-                             SIZES) {
-    FOR_OWN_ELEMENTS(x, x, find_max, x, NULL, winners, true, PASS_SIZES);
-}
-
-__device__ __forceinline__ void average(size_t index, int lanes, __global const real* x,
-                                        __global real* y, bool count_padding, SIZES) {
-    Place place = place_of(index, result, PASS_SIZES);
-    Box box = box_of(place.row, place.column, PASS_SIZES);
-    const bool is_long = window.x * window.y > 4 * RECENT;
-    Lanes sum = {{0}}, total = {{0}};
-    for (int row = box.top; row < box.bottom; row++) {
-        size_t at = ((place.plane * image.y + row) * image.x + box.left) * inner + place.channel;
-        for (int column = box.left; column < box.right; column++, at += inner) {
-            Lanes values = load(x + at, lanes);
-            EACH_LANE sum.at[lane] += values.at[lane];
-            if (is_long) EACH_LANE CARRY(total.at[lane], sum.at[lane]);
-        }
-    }
+__global__ void avg_pool(__global const real* x, __global real* y, int count_padding,
+                         const Sides sides, const Threads t) {
+    TAKE_WINDOW;
+    const bool is_long = s.window.x * s.window.y > 4 * RECENT;
+    Pack sum = {{0}}, total = {{0}};
+    FOR_WINDOW(EACH_LANE {
+        sum.lane[k] += values.lane[k];
+        if (is_long) CARRY(total.lane[k], sum.lane[k]);
+    })
     if (is_long) sum = total;
-    real divisor = divisor_of(box, window, count_padding);
-    EACH_LANE sum.at[lane] /= divisor;
-    store(y + index, lanes, sum);
+    const real divisor = divisor_of(s, top, left, count_padding);
+    EACH_LANE sum.lane[k] /= divisor;
+    ((__global Pack*)y)[own] = sum;
 }
 
-__global__ void avg_pool(__global const real* x, __global real* y, int count_padding, size_t len,
-                         size_t own, SIZES) {
-    FOR_OWN_ELEMENTS(x, y, average, x, y, count_padding, PASS_SIZES);
-}
-
-// The first window along an axis that holds the pixel `at`, and the one after the last.
-__device__ __forceinline__ int2 windows_over(int at, int window, int result, int stride,
-                                             uint32_t inverse, int padding) {
-    int padded = at + padding;
-    return make_int2(padded < window ? 0 : divide_int(padded - window, stride, inverse) + 1,
-                     min(divide_int(padded, stride, inverse) + 1, result));
-}
-
-// Each pixel gathers from the windows that hold it, so no two threads add to one place.
-__device__ __forceinline__ void gather(size_t index, int lanes, __global const real* dy,
-                                       __global const int* winners, __global real* dx,
-                                       bool count_padding, SIZES) {
-    Place place = place_of(index, image, PASS_SIZES);
-    int2 rows = windows_over(place.row, window.y, result.y, stride.y, stride_inverse.y, padding.y);
-    int2 columns =
-        windows_over(place.column, window.x, result.x, stride.x, stride_inverse.x, padding.x);
-    Lanes sum = {{0}};
-    for (int row = rows.x; row < rows.y; row++) {
-        size_t at = ((place.plane * result.y + row) * result.x + columns.x) * inner + place.channel;
-        for (int column = columns.x; column < columns.y; column++, at += inner) {
-            Box box = box_of(row, column, PASS_SIZES);
-            Lanes values = load(dy + at, lanes);
-            if (winners) {
-                int rank = (place.row - box.top) * (box.right - box.left);
-                rank += place.column - box.left;
-                EACH_LANE sum.at[lane] += winners[at + lane] == rank ? values.at[lane] : 0;
-            } else {
-                real share = 1 / divisor_of(box, window, count_padding);
-                EACH_LANE sum.at[lane] += values.at[lane] * share;
-            }
-        }
+// Along one axis, the first window that may reach into a cell, and how many may.
+FUNCTION Pair windows_over(int cell, int window, int stride, uint64_t reciprocal, int padding) {
+    if (SIDE) {
+        // Each cell then lies alike among the windows.
+        const int before = (window - 1 - padding) / stride;
+        const Pair fixed = {cell * (CELL / stride) - before, before + (CELL - 1 + padding) / stride + 1};
+        return fixed;
     }
-    store(dx + index, lanes, sum);
+    const unsigned first = cell * CELL + padding;
+    const int start = first < (unsigned)window ? 0 : (int)divided(first - window, stride, reciprocal) + 1;
+    const Pair found = {start, (int)divided(first + CELL - 1, stride, reciprocal) + 1 - start};
+    return found;
 }
 
-// The gradient of the maximum if there are `winners`, else of the average.
-__global__ void pool_backward(__global const real* dy, __global const int* winners,
-                              __global real* dx, int count_padding, size_t len, size_t own, SIZES) {
-    FOR_OWN_ELEMENTS(dy, dx, gather, dy, winners, dx, count_padding, PASS_SIZES);
+// A cell of CELL by CELL pixels gathers from the windows that reach into it, so no two threads add
+// to one place. A pixel takes the `values` of a window if it `wins` them.
+#define GATHER(read_window, wins)                                                                     \
+    TAKE_PLACE;                                                                                       \
+    const Pair rows =                                                                                 \
+        windows_over(place.row, s.window.y, s.stride.y, t.stride_reciprocals[0], s.padding.y);        \
+    const Pair columns =                                                                              \
+        windows_over(place.column, s.window.x, s.stride.x, t.stride_reciprocals[1], s.padding.x);     \
+    Pack sums[CELL][CELL] = {{{{0}}}};                                                                \
+    FOR_WITHIN(a, rows.x, rows.y, s.result.y) FOR_WITHIN(b, columns.x, columns.y, s.result.x) {       \
+        const index_t at = AT(s.result, rows.x + a, columns.x + b);                                   \
+        const int top = (rows.x + a) * s.stride.y - s.padding.y;                                      \
+        const int left = (columns.x + b) * s.stride.x - s.padding.x;                                  \
+        Pack values = ((__global const Pack*)dy)[at];                                                 \
+        read_window;                                                                                  \
+        UNROLLED(i, CELL) UNROLLED(j, CELL) {                                                         \
+            const unsigned down = place.row * CELL + i - top, along = place.column * CELL + j - left; \
+            const bool is_inside = (down < (unsigned)s.window.y) & (along < (unsigned)s.window.x);    \
+            EACH_LANE if (is_inside & (wins)) sums[i][j].lane[k] += values.lane[k];                   \
+        }                                                                                             \
+    }                                                                                                 \
+    UNROLLED(i, CELL) UNROLLED(j, CELL) {                                                             \
+        const int row = place.row * CELL + i, column = place.column * CELL + j;                       \
+        if (row >= s.image.y || column >= s.image.x) continue;                                        \
+        ((__global Pack*)dx)[AT(s.image, row, column)] = sums[i][j];                                  \
+    }
+
+__global__ void max_pool_backward(__global const real* dy, __global const int* winners,
+                                  __global real* dx, const Sides sides, const Threads t) {
+    GATHER(const Ranks winner = ((__global const Ranks*)winners)[at],
+           (unsigned)winner.lane[k] == down * s.window.x + along)
+}
+
+__global__ void avg_pool_backward(__global const real* dy, __global real* dx, int count_padding,
+                                  const Sides sides, const Threads t) {
+    GATHER(const real share = 1 / divisor_of(s, top, left, count_padding);
+           EACH_LANE values.lane[k] *= share, true)
 }

@@ -3,6 +3,7 @@
 mod options;
 mod passes;
 mod plan;
+mod steps;
 
 pub use options::{Rnn, RnnCell, RnnStates};
 use passes::States;

@@ -1,20 +1,16 @@
 //! The forward and backward passes over checked views.
 //!
-//! The input's terms of all steps are one product. A step is then one product and one kernel, each
-//! for both directions at once.
+//! The input's terms of all steps are one product. A step is then one product and one kernel, or
+//! one kernel that does both, for both directions at once.
 
-use warpline::{
-    DeviceBuffer, DeviceView, DeviceViewMut, Grid, Kernel, KernelParameters, Result, Stream,
-};
+use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Result, Stream};
 
-use super::RnnCell;
 use super::plan::{Layer, Plan};
-use crate::Float;
-use crate::blas::{Product, Strides, covering};
-use crate::cache::KernelFile;
+use super::{RnnCell, steps};
+use crate::blas::{Product, Strides};
+use crate::team::starts_pack;
 use crate::vendor::cublas::Workspace;
-
-static KERNELS: KernelFile = KernelFile::new("cells.cu", include_str!("cells.cu"));
+use crate::{Float, TensorView, TensorViewMut};
 
 /// The running hidden and cell states of all layers, or their gradients. The second is empty unless
 /// the cell is an LSTM.
@@ -28,20 +24,6 @@ fn layer_states<'a, T: Float>(
     Ok([h.slice_mut(layer.state.clone())?, c.slice_mut(cells)?])
 }
 
-/// The grid of a step, and the kernels' `SIZES`.
-fn step_launch(kernel: &Kernel, plan: &Plan, step: usize) -> (Grid, impl KernelParameters) {
-    let Plan { steps, batch, hidden, directions, .. } = *plan;
-    let cell: u32 = match plan.options.cell {
-        RnnCell::Tanh => 0,
-        RnnCell::Relu => 1,
-        RnnCell::Lstm => 2,
-        RnnCell::Gru => 3,
-    };
-    let (states, [step_rows, sequence_rows]) = (directions * batch * hidden, plan.row_steps());
-    let sizes = (cell, states, steps, batch, hidden, directions, step_rows, sequence_rows, step);
-    (covering(kernel, states), sizes)
-}
-
 /// # Safety
 /// The views have the plan's sizes, and it has rows.
 pub(super) unsafe fn forward<T: Float>(
@@ -53,9 +35,10 @@ pub(super) unsafe fn forward<T: Float>(
     saved: Option<DeviceViewMut<'_, T>>,
 ) -> Result<()> {
     let (Plan { batch, hidden, gates: width, .. }, rows) = (*plan, plan.rows());
-    let kernel = KERNELS.kernel::<T>(stream.device(), "forward_step")?;
+    let (kernel, grid) = steps::plain::<T>(stream.device(), plan, "forward_step")?;
+    let whole = steps::whole::<T>(stream.device(), plan, false, starts_pack(weight))?;
     let workspace = &mut Workspace::default();
-    let mut recurrent = stream.alloc::<T>(plan.directions * batch * width)?;
+    let mut recurrent = stream.alloc::<T>(plan.directions * batch * width.max(2 * hidden))?;
     let (saves, layers) = (saved.is_some(), plan.options.layers);
     // With nothing to save, all layers share their gates and one output: a layer has read all of
     // its input before it writes any.
@@ -102,7 +85,26 @@ pub(super) unsafe fn forward<T: Float>(
             c: Strides::rows(width).with_batch(batch * width),
             ..plan.product(batch, width, hidden)
         };
+        let settings =
+            (u32::from(plan.options.bias), u32::from(saves), layer.direction_step, biases);
         for step in 0..plan.steps {
+            let tensors = (&mut gates, &mut before, &mut extra, &mut c, &mut output);
+            let cell = (steps::sizes(plan, step), settings, tensors);
+            if let Some((kernel, grid)) = &whole {
+                // Each warp reads all of the hidden state, so that passes between two other places.
+                let places = [step % 2, 1 - step % 2].map(|it| it * h.len()..(it + 1) * h.len());
+                let [old, new] = recurrent.get_disjoint_mut(places)?;
+                let (old, new) = match step {
+                    0 => (h.as_view(), new),
+                    _ if step + 1 == plan.steps => (old.as_view(), h.as_view_mut()),
+                    _ => (old.as_view(), new),
+                };
+                let factors =
+                    [hidden, layer.direction_step, 0, batch * hidden, hidden].map(|it| it as u64);
+                // SAFETY: as below, and the factors are within the weight and the states.
+                unsafe { stream.launch(kernel, *grid, (cell, factors, hidden_weight, old, new)) }?;
+                continue;
+            }
             product.run_in(
                 workspace,
                 stream,
@@ -110,15 +112,9 @@ pub(super) unsafe fn forward<T: Float>(
                 hidden_weight,
                 recurrent.as_view_mut(),
             )?;
-            let (grid, sizes) = step_launch(&kernel, plan, step);
-            let arguments = (
-                sizes,
-                (u32::from(plan.options.bias), u32::from(saves), layer.direction_step, biases),
-                (&recurrent, &mut gates, &mut before, &mut extra, &mut h, &mut c, &mut output),
-            );
-            // SAFETY: each view that the cell uses has the plan's size, and each element that is
-            // written belongs to one thread.
-            unsafe { stream.launch(&kernel, grid, arguments) }?;
+            // SAFETY: each view that the cell uses has the plan's size, each element that is written
+            // belongs to one thread, and that first waits for earlier kernels.
+            unsafe { stream.launch(&kernel, grid, (cell, &recurrent, &mut h)) }?;
         }
     }
     Ok(())
@@ -135,7 +131,10 @@ pub(super) unsafe fn backward<T: Float>(
     mut dweight: DeviceViewMut<'_, T>,
 ) -> Result<()> {
     let (Plan { steps, batch, hidden, gates: width, .. }, rows) = (*plan, plan.rows());
-    let kernel = KERNELS.kernel::<T>(stream.device(), "backward_step")?;
+    let (kernel, grid) = steps::plain::<T>(stream.device(), plan, "backward_step")?;
+    let whole = steps::whole::<T>(stream.device(), plan, true, true)?;
+    let mut transposed =
+        stream.alloc::<T>(usize::from(whole.is_some()) * plan.directions * hidden * width)?;
     let workspace = &mut Workspace::default();
     let (is_gru, layers) = (plan.options.cell == RnnCell::Gru, plan.options.layers);
     let mut dgates = stream.alloc::<T>(plan.gates_len())?;
@@ -152,17 +151,39 @@ pub(super) unsafe fn backward<T: Float>(
         let extra = saved.slice(layer.extra.clone())?;
         let dy = if index + 1 == layers { dy } else { between.as_view() };
         let [mut dh, mut dc] = layer_states(states, &layer)?;
+        for (direction, to) in transposed.chunks_mut(hidden * width)?.enumerate() {
+            let from = weight.slice(layer.hidden_weight + direction * layer.direction_step..)?;
+            let from =
+                TensorView::new(from.slice(..to.len())?, [width, hidden])?.transpose(0, 1)?;
+            crate::copy(stream, from, TensorViewMut::new(to, [hidden, width])?)?;
+        }
+        // The first rows of each direction at a step.
+        let rows_at = |step: usize| [step * step_rows, rows + (steps - 1 - step) * step_rows];
         for step in (0..steps).rev() {
-            let (grid, sizes) = step_launch(&kernel, plan, step);
-            let arguments = (
-                sizes,
-                (gates, before, extra, dy),
-                (&mut dh, &mut dc, &mut dgates, &mut gru_gates),
-            );
-            // SAFETY: as for the forward step.
-            unsafe { stream.launch(&kernel, grid, arguments) }?;
+            let gradients = (&mut dh, &mut dc, &mut dgates, &mut gru_gates);
+            let cell = (steps::sizes(plan, step), (gates, before, extra, dy), gradients);
+            match whole.as_ref().filter(|_| step + 1 < steps) {
+                Some((kernel, grid)) => {
+                    let [first, second] = rows_at(step + 1).map(|row| row * width);
+                    let factors = [width, hidden * width, first, second, sequence_rows * width];
+                    // SAFETY: as for the forward step. It reads other rows of the gates' gradients
+                    // than it writes.
+                    unsafe {
+                        stream.launch(
+                            kernel,
+                            *grid,
+                            (cell, factors.map(|it| it as u64), &transposed),
+                        )
+                    }
+                }
+                // SAFETY: as for the forward step.
+                None => unsafe { stream.launch(&kernel, grid, cell) },
+            }?;
+            if whole.is_some() && step > 0 {
+                continue;
+            }
 
-            let [first, second] = [step * step_rows, rows + (steps - 1 - step) * step_rows];
+            let [first, second] = rows_at(step);
             let product = Product {
                 a: Strides::rows(sequence_rows * width).with_batch((second - first) * width),
                 b: for_weight(hidden),

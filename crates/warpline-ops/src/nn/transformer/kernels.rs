@@ -2,10 +2,9 @@
 
 use warpline::{Device, DeviceView, Element, Grid, Kernel, Result};
 
-use crate::cache::{Cache, Target, check_float};
 use crate::error::bail;
-use crate::number::Type;
 use crate::strategy::Strategy;
+use crate::variants::{Define, Variants};
 use crate::{AnyFloat, team};
 
 /// The bytes of a pack, which a thread moves in one access.
@@ -14,42 +13,28 @@ pub(super) const PACK_BYTES: usize = 16;
 /// The threads that a GPU's compute unit should have at least, if there is work for them.
 const THREADS_PER_UNIT: usize = 512;
 
-/// The names and values of a variant's macros.
-type Macros<const N: usize> = [(&'static str, usize); N];
-
-type Variant<const N: usize> = (Target, Type, Macros<N>);
+const HEADERS: &[(&str, &str)] = &[
+    ("logits.h", include_str!("logits.h")),
+    ("norm.h", include_str!("norm.h")),
+    ("rows.h", include_str!("rows.h")),
+    crate::random::PHILOX,
+];
 
 /// A file of portable kernels over `stored`, whose variants have `N` macros.
-pub(super) struct File<const N: usize> {
-    name: &'static str,
-    text: &'static str,
-    modules: Cache<Variant<N>, warpline::Module>,
-    kernels: Cache<(Variant<N>, &'static str), Kernel>,
-}
+pub(super) struct File<const N: usize>(Variants);
 
 impl<const N: usize> File<N> {
     pub const fn new(name: &'static str, text: &'static str) -> Self {
-        Self { name, text, modules: Cache::new(), kernels: Cache::new() }
+        Self(Variants::new(name, text, HEADERS))
     }
 
     pub fn kernel<T: AnyFloat>(
         &self,
         device: &Device,
-        macros: Macros<N>,
+        macros: [Define; N],
         name: &'static str,
     ) -> Result<Kernel> {
-        let key = ((Target::of(device), T::TYPE, macros), name);
-        let compile = || {
-            check_float::<T>(device)?;
-            let source = team::source_for::<T>(device, self.name, self.text)
-                .with_header("axes.h", include_str!("../../axes.h"))
-                .with_header("logits.h", include_str!("logits.h"))
-                .with_header("norm.h", include_str!("norm.h"))
-                .with_header("rows.h", include_str!("rows.h"))
-                .with_header(crate::random::PHILOX.0, crate::random::PHILOX.1);
-            device.compile(macros.iter().fold(source, |all, it| all.with_define(it.0, it.1)))
-        };
-        self.kernels.get(&key, || self.modules.get(&key.0, compile)?.kernel(name))
+        self.0.kernel::<T>(device, name, &macros)
     }
 }
 

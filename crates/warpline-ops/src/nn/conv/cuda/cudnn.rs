@@ -15,8 +15,7 @@ const MAX_ENGINES: usize = 12;
 /// Plans for the convolution, alone or `fused` with its epilogue, the most promising first. Their
 /// inputs are the call's two, and if fused its residual and bias. There are none without cuDNN.
 pub(super) fn plans(stream: &Stream, problem: &Problem, fused: bool) -> impl Iterator<Item = Plan> {
-    let is_gpu = matches!(stream.device().id(), warpline::DeviceId::Cuda(_));
-    let wanted = (is_gpu && (!fused || may_fuse(problem))).then_some(());
+    let wanted = (is_gpu(stream) && (!fused || may_fuse(problem))).then_some(());
     (wanted.into_iter())
         .flat_map(move |()| engines(stream, problem, fused).unwrap_or_default())
         .filter(move |engine| {
@@ -28,8 +27,26 @@ pub(super) fn plans(stream: &Stream, problem: &Problem, fused: bool) -> impl Ite
         .take(MAX_ENGINES)
 }
 
+/// The plan that cuDNN expects most of, if that uses an FFT.
+pub(super) fn favoured_fft(stream: &Stream, problem: &Problem) -> Option<Plan> {
+    if !is_gpu(stream) || problem.geometry.stride != [1, 1] || problem.has_long_sums() {
+        return None;
+    }
+    let mut engines = engines(stream, problem, false).ok()?.into_iter();
+    let first = engines.find(|it| !it.notes.contains(&Note::CUDNN_NUMERICAL_NOTE_TENSOR_CORE))?;
+    (first.notes == [Note::CUDNN_NUMERICAL_NOTE_FFT] && !first.compiles)
+        .then(|| first.plan(stream).ok())?
+}
+
+fn is_gpu(stream: &Stream) -> bool {
+    matches!(stream.device().id(), warpline::DeviceId::Cuda(_))
+}
+
 fn may_fuse(problem: &Problem) -> bool {
-    let pays = problem.tuning || (problem.tf32 && problem.geometry.groups == 1);
+    // The fused engines that transpose or pad the channels are slower than a pass for the epilogue.
+    let g = &problem.geometry;
+    let is_native = g.layout == Layout::ChannelsLast && (g.inputs | g.outputs).is_multiple_of(4);
+    let pays = problem.tuning || (problem.tf32 && g.groups == 1 && is_native);
     pays && match problem.activation {
         None => problem.bias || problem.residual,
         Some(Activation::Relu) => true,

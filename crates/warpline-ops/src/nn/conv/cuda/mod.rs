@@ -1,27 +1,31 @@
 //! Convolution on CUDA. Each problem is given a method at its first call: one of cuDNN's engines,
-//! one of our tensor-core kernels, or the portable kernels. No size in a [`Geometry`] is 0 here.
+//! one of our tensor-core kernels, matrix products, or the portable kernels. No size
+//! in a [`Geometry`] is 0 here.
 
+mod choice;
 mod cudnn;
+mod product;
 mod tensor_cores;
 mod trial;
+mod unfold;
+mod winograd;
 
 use std::sync::Arc;
 
-use trial::Trial;
 use warpline::{Device, DeviceBuffer, DeviceView, DeviceViewMut, ErrorKind, Result, Stream};
 
 use super::portable;
 use super::problem::{Call, Conv2d, Geometry};
 use crate::cache::{Cache, Target};
-use crate::nn::common::{Activation, Layout};
+use crate::nn::common::{Activation, Channels, Layout};
 use crate::vendor::cudnn::{ALIGNMENT, Pass, Plan, is_refusal};
 use crate::{Float, Precision};
 
 /// The problems whose methods are kept, with their plans. The manual states it.
 const KEPT_METHODS: usize = 1024;
 
-/// Engines further down cuDNN's list are slower than the portable kernels.
-const TRIED_ON_LONG_SUMS: usize = 4;
+/// The most terms of a weight's gradient that cuDNN's engines are trusted with. The manual states it.
+const MOST_PIXELS: usize = 1 << 19;
 
 /// All that a method depends on, besides the device.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +53,7 @@ impl Problem {
             Pass::Forward => g.terms() > 1 << 15,
             Pass::InputGradient => g.outputs / g.groups * g.window[0] * g.window[1] > 1 << 15,
             // Engines share these sums among many threads.
-            Pass::WeightGradient => g.pixels() > 1 << 19,
+            Pass::WeightGradient => g.pixels() > MOST_PIXELS,
         };
         is_long && !self.double
     }
@@ -66,6 +70,12 @@ enum Method {
     /// A plan that includes the epilogue.
     Fused(Plan),
     Plain(Plan),
+    /// A plan that uses an FFT, which would spread a NaN or an infinity over the image.
+    Spectral(Plan),
+    Product(Precision),
+    Winograd,
+    /// For a weight's gradient: each part of the batch gets a method of its own.
+    InParts,
     Portable,
 }
 
@@ -75,6 +85,12 @@ pub(super) fn run<T: Float>(
     call: &Call<'_, T>,
     mut out: DeviceViewMut<'_, T>,
 ) -> Result<()> {
+    let mut geometry = *call.geometry;
+    if [geometry.image, geometry.window, geometry.result] == [[1, 1]; 3] {
+        // The two layouts are then the same, and this one has more methods.
+        geometry.layout = Layout::ChannelsLast;
+    }
+    let call = &Call { geometry: &geometry, ..*call };
     // Our tensor-core kernels and many of cuDNN's index with 32 bits.
     if reads(call).chain([out.as_view()]).any(|view| view.len() > i32::MAX as usize) {
         return portable::convolve(stream, call, out);
@@ -83,6 +99,9 @@ pub(super) fn run<T: Float>(
     if matches!(*method, Method::Portable) {
         return portable::convolve(stream, call, out);
     }
+    if matches!(*method, Method::InParts) {
+        return in_parts(stream, options, call, out);
+    }
     // SAFETY: the method is for this call, whose views have the geometry's lengths.
     match unsafe { method.run_unaligned(stream, call, out.as_view_mut()) } {
         Err(error) if is_refusal(&error) || error.kind() == ErrorKind::OutOfMemory => {
@@ -90,6 +109,30 @@ pub(super) fn run<T: Float>(
         }
         result => result,
     }
+}
+
+/// A weight's gradient as the sum of those of a few images each.
+fn in_parts<T: Float>(
+    stream: &Stream,
+    options: &Conv2d,
+    call: &Call<'_, T>,
+    out: DeviceViewMut<'_, T>,
+) -> Result<()> {
+    let (g, len) = (call.geometry, out.len());
+    let parts = g.batch.div_ceil((MOST_PIXELS / (g.pixels() / g.batch)).max(1));
+    let each = g.batch.div_ceil(parts);
+    Channels::add_parts(stream, g.batch.div_ceil(each), out, |mut partial| {
+        for (part, out) in partial.chunks_mut(len)?.enumerate() {
+            let (first, batch) = (part * each, each.min(g.batch - part * each));
+            let [x, dy] = call.inputs.map(|all| {
+                let image = all.len() / g.batch;
+                all.slice(first * image..(first + batch) * image)
+            });
+            let geometry = &Geometry { batch, ..*g };
+            run(stream, options, &Call { geometry, inputs: [x?, dy?], ..*call }, out)?;
+        }
+        Ok(())
+    })
 }
 
 /// What a call reads, in the order of cuDNN's tensors.
@@ -133,34 +176,7 @@ fn method_for<T: Float>(
     };
     let key = (Target::of(device), problem);
     // The caller's stream may be recording, or waiting for work that is yet to come.
-    METHODS.get(&key, || Ok(Arc::new(choose(&device.new_stream()?, &key.1, call, len))))
-}
-
-/// The first method that can be had, or with tuning the fastest.
-fn choose<T: Float>(stream: &Stream, problem: &Problem, call: &Call<'_, T>, len: usize) -> Method {
-    // Off the tensor cores cuDNN transposes channels-last tensors, which takes longer than this.
-    let portable_wins = !(problem.tuning || problem.tf32 || problem.double)
-        && problem.pass == Pass::Forward
-        && (problem.geometry.layout, problem.geometry.groups) == (Layout::ChannelsLast, 1)
-        && problem.is_small(stream.device().summary().compute_units);
-    if portable_wins {
-        return Method::Portable;
-    }
-    let ours = tensor_cores::launches(stream.device(), problem).map(Method::TensorCores);
-    let fused = cudnn::plans(stream, problem, true).map(Method::Fused);
-    let plain = cudnn::plans(stream, problem, false).map(Method::Plain);
-
-    let trial = Trial::new(stream, call, len);
-    // Some engines' ReLU turns NaN into 0, and their notes do not tell which.
-    let fused = fused.filter(|method| problem.activation.is_none() || trial.keeps_nan(method));
-    // Nor do they tell how an engine adds up a long sum. The portable kernels do it well.
-    let (is_long, tolerance) = (problem.has_long_sums(), if problem.tf32 { 5e-4 } else { 5e-5 });
-    let with_epilogue = ours.chain(fused).take(if is_long { 0 } else { usize::MAX });
-    let plain = (plain.take(if is_long { TRIED_ON_LONG_SUMS } else { usize::MAX }))
-        .filter(|method| !is_long || trial.sums_within(tolerance, method));
-    let mut methods = with_epilogue.chain(plain).chain([Method::Portable]);
-    let chosen = if problem.tuning { trial.fastest(methods) } else { methods.next() };
-    chosen.unwrap_or(Method::Portable)
+    METHODS.get(&key, || Ok(Arc::new(choice::choose(&device.new_stream()?, &key.1, call, len))))
 }
 
 impl Method {
@@ -209,7 +225,15 @@ impl Method {
                 Self::Plain(plan) => call.finish.after(stream, call.geometry, out, |out| {
                     plan.run(stream, call.inputs.into(), out)
                 }),
-                Self::Portable => portable::convolve(stream, call, out),
+                Self::Spectral(plan) => call.finish.after(stream, call.geometry, out, |mut out| {
+                    plan.run(stream, call.inputs.into(), out.as_view_mut())?;
+                    portable::convolve_unless_finite(stream, call, out)
+                }),
+                Self::Product(precision) => call.finish.after(stream, call.geometry, out, |out| {
+                    product::multiply(stream, *precision, call, out)
+                }),
+                Self::Winograd => winograd::convolve(stream, call, out),
+                Self::InParts | Self::Portable => portable::convolve(stream, call, out),
             }
         }
     }

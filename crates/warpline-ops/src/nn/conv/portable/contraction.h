@@ -17,6 +17,10 @@ typedef struct {
         __global const real *bias, __global const real *residual, int activation,         \
         __global real *c
 
+// A kernel for GPUs does nothing if it has a probe that holds 0.
+#define PROBE __global const real* probe
+#define IS_NEEDLESS (probe && *probe == 0)
+
 #define COUNT(indices) (indices[0].size * indices[1].size * indices[2].size)
 
 // Offsets in the three tensors, and a pixel of `a`. All of them wrap.

@@ -50,18 +50,18 @@ __device__ __forceinline__ void contract_strip(bool tall, OPERANDS, __global rea
     }
 }
 
-__global__ void contract_tall(OPERANDS, __global real* partial, size_t share) {
-    contract_strip(true, p, a, b, bias, residual, activation, c, partial, share);
+__global__ void contract_tall(OPERANDS, __global real* partial, size_t share, PROBE) {
+    if (!IS_NEEDLESS) contract_strip(true, p, a, b, bias, residual, activation, c, partial, share);
 }
 
-__global__ void contract_wide(OPERANDS, __global real* partial, size_t share) {
-    contract_strip(false, p, a, b, bias, residual, activation, c, partial, share);
+__global__ void contract_wide(OPERANDS, __global real* partial, size_t share, PROBE) {
+    if (!IS_NEEDLESS) contract_strip(false, p, a, b, bias, residual, activation, c, partial, share);
 }
 
-__global__ void add_parts(OPERANDS, __global const real* partial, size_t parts) {
+__global__ void add_parts(OPERANDS, __global const real* partial, size_t parts, PROBE) {
     const size_t rows = COUNT(p.rows), count = p.groups.size * rows * p.columns.size;
     const size_t index = THREAD_INDEX, line = index / p.columns.size;
-    if (index >= count) return;
+    if (index >= count || IS_NEEDLESS) return;
     const size_t group = line / rows, column = index % p.columns.size;
     real sum = 0;
 #pragma unroll 8

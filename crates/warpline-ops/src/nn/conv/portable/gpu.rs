@@ -75,7 +75,7 @@ pub(super) unsafe fn run<T: Float>(
     contractions: &[Contraction],
     mut operands: Operands<'_, T>,
 ) -> Result<()> {
-    let device = stream.device();
+    let (device, probe) = (stream.device(), operands.probe);
     let plans = contractions.iter().map(|contraction| Plan::new::<T>(device, contraction));
     let plans = plans.collect::<Result<Vec<_>>>()?;
     let add_parts = DIRECT.kernel::<T>(device, "add_parts")?;
@@ -86,13 +86,13 @@ pub(super) unsafe fn run<T: Float>(
     operands.clear_rest(stream, contractions)?;
     for (contraction, Plan { kernel, grid, share, parts }) in contractions.iter().zip(plans) {
         let mut partial = workspace.as_mut().filter(|_| parts > 1);
-        let arguments = (operands.parameters(contraction), partial.as_deref_mut(), share);
+        let arguments = (operands.parameters(contraction), partial.as_deref_mut(), share, probe);
         // SAFETY: the caller's promise. One thread stores each sum of each part, for which the
         // workspace has room.
         unsafe { stream.launch(&kernel, grid, arguments) }?;
         if let Some(partial) = partial {
             let grid = thread_each(&add_parts, contraction.outputs());
-            let arguments = (operands.parameters(contraction), &*partial, parts);
+            let arguments = (operands.parameters(contraction), &*partial, parts, probe);
             // SAFETY: as above.
             unsafe { stream.launch(&add_parts, grid, arguments) }?;
         }

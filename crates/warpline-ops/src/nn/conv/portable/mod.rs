@@ -14,9 +14,9 @@ use contraction::Contraction;
 use warpline::{DeviceView, DeviceViewMut, KernelParameters, Result, Stream};
 
 use super::problem::{Call, Finish, Geometry};
-use crate::Float;
 use crate::strategy::{Convolutions, Strategy};
 use crate::vendor::cudnn::Pass;
+use crate::{Float, fused};
 
 /// The header that gives kernels a [`Contraction`].
 const HEADER: (&str, &str) = ("contraction.h", include_str!("contraction.h"));
@@ -26,48 +26,38 @@ pub(super) fn convolve<T: Float>(
     call: &Call<'_, T>,
     out: DeviceViewMut<'_, T>,
 ) -> Result<()> {
-    let Call { pass, geometry, inputs: [a, b], finish } = *call;
-    match pass {
-        Pass::Forward => forward(stream, geometry, a, b, finish, out),
-        Pass::InputGradient => backward_input(stream, geometry, a, b, out),
-        Pass::WeightGradient => backward_weight(stream, geometry, a, b, out),
+    let (contractions, operands) = as_products(call, out);
+    // SAFETY: the views have the geometry's lengths.
+    unsafe { run(stream, &contractions, Operands { finish: call.finish, ..operands }) }
+}
+
+/// On a GPU, computes the sums in `out` anew unless all of them are finite. The stride is 1.
+pub(super) fn convolve_unless_finite<T: Float>(
+    stream: &Stream,
+    call: &Call<'_, T>,
+    out: DeviceViewMut<'_, T>,
+) -> Result<()> {
+    let mut probe = stream.alloc::<T>(1)?;
+    fused::sum(stream, out.as_view(), &mut probe, |sum| sum * T::ZERO)?;
+    let (contractions, operands) = as_products(call, out);
+    // SAFETY: the views have the geometry's lengths, and the probe has an element.
+    unsafe {
+        gpu::run(stream, &contractions, Operands { probe: Some(probe.as_view()), ..operands })
     }
 }
 
-fn forward<T: Float>(
-    stream: &Stream,
-    geometry: &Geometry,
-    x: DeviceView<'_, T>,
-    weight: DeviceView<'_, T>,
-    finish: Finish<'_, T>,
-    y: DeviceViewMut<'_, T>,
-) -> Result<()> {
-    let operands = Operands { a: x, b: weight, finish, c: y };
-    // SAFETY: the views have the geometry's lengths.
-    unsafe { run(stream, &[Contraction::forward(geometry)], operands) }
-}
-
-fn backward_input<T: Float>(
-    stream: &Stream,
-    geometry: &Geometry,
-    weight: DeviceView<'_, T>,
-    dy: DeviceView<'_, T>,
-    dx: DeviceViewMut<'_, T>,
-) -> Result<()> {
-    // SAFETY: the views have the geometry's lengths.
-    unsafe { run(stream, &Contraction::backward_input(geometry), Operands::plain(dy, weight, dx)) }
-}
-
-fn backward_weight<T: Float>(
-    stream: &Stream,
-    geometry: &Geometry,
-    x: DeviceView<'_, T>,
-    dy: DeviceView<'_, T>,
-    dweight: DeviceViewMut<'_, T>,
-) -> Result<()> {
-    // SAFETY: the views have the geometry's lengths.
-    unsafe {
-        run(stream, &[Contraction::backward_weight(geometry)], Operands::plain(x, dy, dweight))
+/// Leaves the epilogue out.
+fn as_products<'a, T: Float>(
+    call: &Call<'a, T>,
+    out: DeviceViewMut<'a, T>,
+) -> (Vec<Contraction>, Operands<'a, T>) {
+    let (geometry, [a, b]) = (call.geometry, call.inputs);
+    match call.pass {
+        Pass::Forward => (vec![Contraction::forward(geometry)], Operands::plain(a, b, out)),
+        Pass::InputGradient => (Contraction::backward_input(geometry), Operands::plain(b, a, out)),
+        Pass::WeightGradient => {
+            (vec![Contraction::backward_weight(geometry)], Operands::plain(a, b, out))
+        }
     }
 }
 
@@ -77,11 +67,13 @@ struct Operands<'a, T: Float> {
     b: DeviceView<'a, T>,
     finish: Finish<'a, T>,
     c: DeviceViewMut<'a, T>,
+    /// The kernels for GPUs do nothing if this holds a 0.
+    probe: Option<DeviceView<'a, T>>,
 }
 
 impl<'a, T: Float> Operands<'a, T> {
     fn plain(a: DeviceView<'a, T>, b: DeviceView<'a, T>, c: DeviceViewMut<'a, T>) -> Self {
-        Self { a, b, finish: Finish::NONE, c }
+        Self { a, b, finish: Finish::NONE, c, probe: None }
     }
 
     /// Sets `c` to 0 unless the contractions write all of it. This comes after every refusal.

@@ -19,11 +19,12 @@ typedef struct __align__(16) {
 
 // A block computes a tile of `c`. Rows, columns and terms past the end read nothing.
 __global__ void __launch_bounds__(THREADS, 2)
-    contract_tiles(OPERANDS, __global real* partial, size_t share) {
+    contract_tiles(OPERANDS, __global real* partial, size_t share, PROBE) {
     __shared__ Own a_tile[DEPTH][TILE / OWN + 1], b_tile[DEPTH][TILE / OWN + 1];
     __shared__ Source row_sources[TILE], term_sources[THREADS];
     __shared__ uint64_t rows_c[TILE], terms_b[THREADS];
 
+    if (IS_NEEDLESS) return;
     const int thread = threadIdx.x;
     const size_t row_tiles = (COUNT(p.rows) + TILE - 1) / TILE;
     const size_t column_tiles = (p.columns.size + TILE - 1) / TILE;

@@ -1,16 +1,20 @@
+// Applies the function ACTIVATION to `y` plus `bias` and `residual`, which may be null.
 #include "activation.h"
+#include "walk.h"
 
-// `y` is [rows, channels, run]. `bias` and `residual` may be null.
-__global__ void finish(__global real* y, __global const real* bias, __global const real* residual,
-                       int activation, size_t len, size_t channels, size_t run) {
-    size_t i = THREAD_INDEX;
-    if (i >= len) return;
-    real value = y[i];
-    if (bias) {
-        // 64-bit division would cost more than the memory does.
-        value += bias[len <= UINT32_MAX ? (uint32_t)i / (uint32_t)run % (uint32_t)channels
-                                        : i / run % channels];
-    }
-    if (residual) value += residual[i];
-    y[i] = activated(value, activation);
+FUNCTION Pack with_residual(__global const real* y, __global const real* residual, Pack bias,
+                            size_t at) {
+    Pack sum = PACKS(y)[at], other = {{0}};
+    if (residual) other = PACKS(residual)[at];
+    EACH_LANE sum.lane[k] = sum.lane[k] + bias.lane[k] + other.lane[k];
+    return sum;
+}
+
+__global__ void finish(const Plan p, __global real* y, __global const real* bias,
+                       __global const real* residual) {
+    const Seat seat = seat_of(p);
+    Pack own_bias, sums[LOADS];
+    EACH_LANE own_bias.lane[k] = bias ? bias[channel_of(p, seat, k)] : 0;
+    WRITE_TERMS(p, seat, LOADS, sums[i] = with_residual(y, residual, own_bias, place.at), y,
+                activated(sums[i].lane[k], ACTIVATION))
 }

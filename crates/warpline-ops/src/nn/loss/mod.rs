@@ -1,17 +1,23 @@
 //! The cross-entropy loss of a classifier, and its gradient.
 
-use warpline::{DeviceBuffer, DeviceView, Grid, KernelParameters, Result, Stream};
+use warpline::{DeviceView, DeviceViewMut, Grid, KernelParameters, Result, Stream};
 
-use super::common::{Channels, Sums};
-use super::{log_softmax, softmax};
-use crate::cache::KernelFile;
+use super::softmax::{ROWS, RowKernel, Rows};
 use crate::error::bail;
 use crate::fused::Integer;
 use crate::overlap::disjoint;
-use crate::team::thread_each;
+use crate::strategy::Strategy;
+use crate::team::{BLOCK, block_size, starts_pack};
+use crate::variants::Variants;
 use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
 
-static KERNELS: KernelFile = KernelFile::new("loss.cu", include_str!("loss.cu"));
+const LABELS: (&str, &str) = ("labels.h", include_str!("labels.h"));
+
+static EACH_ROW: Variants = Variants::new("loss.cu", include_str!("loss.cu"), &[LABELS, ROWS]);
+static TOTALS: Variants = Variants::new("totals.cu", include_str!("totals.cu"), &[LABELS]);
+
+/// The rows that one block adds up, in about the time that a launch takes.
+const ROWS_IN_A_BLOCK: usize = 4096;
 
 /// PyTorch's default `ignore_index`.
 const IGNORED: i64 = -100;
@@ -70,23 +76,25 @@ fn forward<T: Float, L: Integer>(
     labels: TensorView<'_, L>,
     mut loss: TensorViewMut<'_, T>,
 ) -> Result<()> {
-    let shape @ [rows, _] = logits.dims("logits")?;
+    let shape @ [rows, classes] = logits.dims("logits")?;
     labels.expect_shape("labels", &[rows])?;
     loss.adopt(&[]);
     if !matches!(loss.shape(), [] | [1]) {
         bail!(InvalidInput, "`loss` has the shape {:?}, but [] or [1] is needed", loss.shape());
     }
     let (logits, labels) = (logits.load(stream)?, labels.load(stream)?);
-    let kernel = KERNELS.kernel::<T>(stream.device(), "average_losses")?;
     loss.overwrite(stream, |loss| {
         disjoint!(logits, labels => loss)?;
-        let mut logarithms = stream.alloc(logits.len())?;
-        let out = TensorViewMut::new(logarithms.as_view_mut(), shape)?;
-        log_softmax(stream, 1, TensorView::new(logits, shape)?, out)?;
-        // SAFETY: the shapes are checked.
-        let totals = unsafe { totals(stream, Some(logarithms.as_view()), labels, shape) }?;
-        // SAFETY: one thread reads the two totals and writes the one loss.
-        unsafe { stream.launch(&kernel, Grid::blocks(1, 1), (&totals, loss)) }
+        if logits.is_empty() {
+            return stream.fill(loss, T::from_f64(f64::NAN));
+        }
+        let (labels, mut losses) = (parameters(labels, classes)?, stream.alloc::<T>(rows)?);
+        let kernel = each_row(false, starts_pack(logits));
+        // SAFETY: the shapes are checked, and a row is read at its label only if that is a class.
+        unsafe {
+            Rows::along(1, &shape)?.launch::<T>(stream, kernel, (logits, labels, &mut losses))?;
+            add_rows(stream, labels, rows, [None, Some(losses.as_view())], loss)
+        }
     })
 }
 
@@ -100,46 +108,69 @@ fn backward<T: Float, L: Integer>(
     labels.expect_shape("labels", &[rows])?;
     dlogits.expect_shape("dlogits", logits.shape())?;
     let (logits, labels) = (logits.load(stream)?, labels.load(stream)?);
-    let kernel = KERNELS.kernel::<T>(stream.device(), "subtract_labels")?;
-    dlogits.overwrite(stream, |mut dlogits| {
+    dlogits.overwrite(stream, |dlogits| {
         disjoint!(logits, labels => dlogits)?;
+        let (labels, mut counted) = (parameters(labels, classes)?, stream.alloc::<T>(1)?);
+        let kernel = each_row(true, starts_pack(logits) && starts_pack(dlogits.as_view()));
         // SAFETY: the shapes are checked.
-        let counted = unsafe { totals::<T, L>(stream, None, labels, shape) }?;
-        let out = TensorViewMut::new(dlogits.as_view_mut(), shape)?;
-        softmax(stream, 1, TensorView::new(logits, shape)?, out)?;
-        let grid = thread_each(&kernel, dlogits.len());
-        let arguments = (dlogits, parameters(labels, classes)?, &counted, rows, classes);
-        // SAFETY: a thread touches its own element, its row's label and the count.
-        unsafe { stream.launch(&kernel, grid, arguments) }
+        unsafe {
+            add_rows(stream, labels, rows, [None; 2], counted.as_view_mut())?;
+            Rows::along(1, &shape)?.launch::<T>(stream, kernel, (logits, labels, &counted, dlogits))
+        }
     })
 }
 
-/// The number of rows that count and, given `logarithms`, the sum of their losses after it.
+fn each_row(gradient: bool, is_aligned: bool) -> RowKernel {
+    RowKernel { file: &EACH_ROW, form: ("GRADIENT", gradient.into()), backward: false, is_aligned }
+}
+
+/// Sets `result` to the sum of the losses over the number of rows that count, or without losses to
+/// that number. `counts` stand in for the labels where a row is many.
 ///
 /// # Safety
-/// There is a label for each row, and a logarithm for each row and class.
-unsafe fn totals<T: Float, L: Integer>(
+/// Each view has an element for each row, and `result` has one.
+unsafe fn add_rows<T: Float>(
     stream: &Stream,
-    logarithms: Option<DeviceView<'_, T>>,
-    labels: DeviceView<'_, L>,
-    [rows, classes]: [usize; 2],
-) -> Result<DeviceBuffer<T>> {
-    let kernel = KERNELS.kernel::<T>(stream.device(), "pick_losses")?;
-    let batches = 1 + usize::from(logarithms.is_some());
-    let mut sums = Sums::new(stream, Channels { batches, rows, count: 1, run: 1 })?;
-    let (mut terms, mut totals) = (stream.alloc::<T>(batches * rows)?, stream.alloc(batches)?);
-    let arguments = (logarithms, parameters(labels, classes)?, &mut terms, rows, classes);
-    // SAFETY: a thread writes its own row's terms, and reads that row only below `classes`.
-    unsafe { stream.launch(&kernel, thread_each(&kernel, rows), arguments) }?;
-    sums.add(terms.as_view(), 1, totals.as_view_mut())?;
-    Ok(totals)
+    labels: impl KernelParameters + Copy,
+    rows: usize,
+    [counts, losses]: [Option<DeviceView<'_, T>>; 2],
+    result: DeviceViewMut<'_, T>,
+) -> Result<()> {
+    let strategy = Strategy::of(stream.device());
+    let most = if strategy.launch_bounds { 1024 } else { BLOCK };
+    let kernel = TOTALS.kernel::<T>(stream.device(), "add_rows", &[("MAX_BLOCK", most)])?;
+    let block = block_size(
+        &kernel,
+        if strategy.serial {
+            1
+        } else if rows > BLOCK {
+            most
+        } else {
+            BLOCK
+        },
+    );
+    let blocks = rows.div_ceil(ROWS_IN_A_BLOCK).max(1);
+    let add = |result: DeviceViewMut<'_, T>, sums: Option<DeviceViewMut<'_, T>>| {
+        let arguments = (labels, counts, losses, result, sums, rows, ROWS_IN_A_BLOCK);
+        // SAFETY: the caller's promise, each output has an element for each block, and the kernel
+        // waits for earlier ones.
+        unsafe { stream.launch(&kernel, Grid::blocks(blocks, block).starting_early(), arguments) }
+    };
+    if blocks == 1 {
+        return add(result, None);
+    }
+    let (mut counts, mut sums) = (stream.alloc(blocks)?, stream.alloc(blocks)?);
+    add(counts.as_view_mut(), Some(sums.as_view_mut()))?;
+    let left = [Some(counts.as_view()), losses.map(|_| sums.as_view())];
+    // SAFETY: both have an element for each block, and the labels are not read.
+    unsafe { add_rows(stream, labels, blocks, left, result) }
 }
 
 /// The kernels' `LABELS`.
 fn parameters<L: Integer>(
     labels: DeviceView<'_, L>,
     classes: usize,
-) -> Result<impl KernelParameters> {
+) -> Result<impl KernelParameters + Copy> {
     let (width, is_signed) = (size_of::<L>() as u32, L::TYPE.is_signed());
     let all_bits = u64::MAX >> (64 - 8 * width);
     // In a `u8` or a `u16`, the bits of the mark are those of a likely class.
