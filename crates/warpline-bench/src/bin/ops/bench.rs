@@ -4,12 +4,15 @@ use warpline::{Device, DeviceBuffer, DeviceId, Element, Stream};
 use warpline_bench::Result;
 
 use crate::peer::{Peer, PeerWork};
+use crate::sweep::Choice;
 
 /// Random data repeats after this many elements. It is prime, so no two rows are alike.
 const PERIOD: usize = 1_048_573;
 
 pub struct Bench {
     pub stream: Stream,
+    /// Which rows the sweep has.
+    pub choice: Choice,
     peer: Peer,
 }
 
@@ -17,9 +20,10 @@ impl Bench {
     /// Starts the peers' process, with these Python modules by name and text.
     pub fn new<'a>(
         device: &Device,
+        choice: Choice,
         modules: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Result<Self> {
-        Ok(Self { peer: Peer::start(device.id(), modules)?, stream: device.new_stream()? })
+        Ok(Self { peer: Peer::start(device.id(), modules)?, stream: device.new_stream()?, choice })
     }
 
     pub fn is_cuda(&self) -> bool {

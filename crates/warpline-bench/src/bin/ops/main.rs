@@ -14,11 +14,13 @@ mod peer;
 mod resnet;
 mod sort;
 mod spectral;
+mod sweep;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bench::Bench;
+use sweep::Choice;
 use warpline::Device;
 use warpline_bench::{Report, Result};
 
@@ -50,33 +52,38 @@ groups! {
     spectral,
     indexing,
     mesh,
+    sweep,
 }
 
 fn usage() -> String {
     let names: Vec<&str> = GROUPS.iter().map(|group| group.name).collect();
     format!(
-        "usage: ops [--json FILE] [GROUP...]\n\
+        "usage: ops [--json FILE] [--seed N] [--only TEXT]... [GROUP...]\n\
          groups: {} (default: all)\n\
+         The sweep draws its rows from --seed (default: 0), and keeps those whose names hold a TEXT.\n\
          Runs on the best device, or on WARPLINE_DEVICE: a CUDA device or `cpu`.\n\
          PYTHON names an interpreter that has PyTorch, and CuPy for CUDA (default: python3).",
         names.join(" ")
     )
 }
 
-fn parse() -> Option<(Option<PathBuf>, Vec<&'static Group>)> {
+fn parse() -> Option<(Option<PathBuf>, Choice, Vec<&'static Group>)> {
     let (mut json, mut groups, mut arguments) = (None, Vec::new(), std::env::args_os().skip(1));
+    let mut choice = Choice::default();
     while let Some(argument) = arguments.next() {
         match argument.to_str()? {
             "--json" => json = Some(arguments.next()?.into()),
+            "--seed" => choice.seed = arguments.next()?.to_str()?.parse().ok()?,
+            "--only" => choice.only.push(arguments.next()?.into_string().ok()?),
             name => groups.push(GROUPS.iter().find(|group| group.name == name)?),
         }
     }
-    Some((json, if groups.is_empty() { GROUPS.iter().collect() } else { groups }))
+    Some((json, choice, if groups.is_empty() { GROUPS.iter().collect() } else { groups }))
 }
 
-fn run(json: Option<PathBuf>, groups: &[&Group]) -> Result<()> {
+fn run(json: Option<PathBuf>, choice: Choice, groups: &[&Group]) -> Result<()> {
     let device = Device::best()?;
-    let bench = Bench::new(&device, GROUPS.iter().map(|group| (group.name, group.python)))?;
+    let bench = Bench::new(&device, choice, GROUPS.iter().map(|group| (group.name, group.python)))?;
     let mut report = Report::default();
     report.begin(&device);
     for group in groups {
@@ -89,11 +96,11 @@ fn run(json: Option<PathBuf>, groups: &[&Group]) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    let Some((json, groups)) = parse() else {
+    let Some((json, choice, groups)) = parse() else {
         eprintln!("{}", usage());
         return ExitCode::from(2);
     };
-    run(json, &groups)
+    run(json, choice, &groups)
         .inspect_err(|error| eprintln!("ops: {error}"))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

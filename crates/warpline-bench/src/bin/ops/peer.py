@@ -37,6 +37,21 @@ def seconds(work: Work, calls: int) -> float:
     return float(start.elapsed_time(end)) / 1e3 / calls
 
 
+def answer_to(request: list[Any], number: int, prepared: dict[int, Work]) -> object:
+    match request:
+        case ["prepare", expression]:
+            group = expression.partition(".")[0]
+            names = {group: importlib.import_module(group), "true": True, "false": False}
+            prepared[number] = eval(expression, names)
+        case ["time", key, calls]:
+            return seconds(prepared[key], calls)
+        case ["call", key, method, argument]:
+            return getattr(prepared[key], method)(argument)
+        case ["drop", key]:
+            del prepared[key]
+    return number
+
+
 def serve() -> None:
     # What libraries print must not pass for an answer.
     answers = os.fdopen(os.dup(1), "w")
@@ -46,15 +61,10 @@ def serve() -> None:
         torch.cuda.set_device(DEVICE)
     prepared: dict[int, Work] = {}
     for number, line in enumerate(sys.stdin):
-        answer: float = number
-        match json.loads(line):
-            case ["prepare", expression]:
-                group = expression.partition(".")[0]
-                prepared[number] = eval(expression, {group: importlib.import_module(group)})
-            case ["time", key, calls]:
-                answer = seconds(prepared[key], calls)
-            case ["drop", key]:
-                del prepared[key]
+        try:
+            answer = answer_to(json.loads(line), number, prepared)
+        except Exception as error:
+            answer = {"error": f"{type(error).__name__}: {error}"}
         print(json.dumps(answer), file=answers, flush=True)
 
 

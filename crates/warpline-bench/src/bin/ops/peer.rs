@@ -46,7 +46,11 @@ impl Peer {
         if sent.is_err() || self.answers.borrow_mut().read_line(&mut answer)? == 0 {
             return Err(format!("Python ended before it answered {request}").into());
         }
-        Ok(serde_json::from_str(&answer)?)
+        let answer: Value = serde_json::from_str(&answer)?;
+        match answer["error"].as_str() {
+            Some(error) => Err(format!("Python: {error}").into()),
+            None => Ok(answer),
+        }
     }
 
     pub fn prepare(&self, expression: &str) -> Result<PeerWork<'_>> {
@@ -72,6 +76,11 @@ impl PeerWork<'_> {
     pub fn time(&self, calls: u32) -> Result<f64> {
         let seconds = self.peer.ask(json!(["time", self.key, calls]))?;
         seconds.as_f64().ok_or_else(|| format!("{seconds} is not a time").into())
+    }
+
+    /// Calls a method of the function's object.
+    pub fn call(&self, method: &str, argument: Value) -> Result<Value> {
+        self.peer.ask(json!(["call", self.key, method, argument]))
     }
 }
 
