@@ -157,10 +157,10 @@ impl Strategy {
     }
 }
 
-/// Whether a kernel's variant for packs is worth its compile, which on a CPU takes as long as many
-/// passes over a small tensor.
-pub(crate) fn packs_pay(device: &Device, elements: usize) -> bool {
-    elements >= 1 << 17 || !Strategy::of(device).serial
+/// Whether a kernel's variant for packs or for a size is worth its compile, which for a CPU takes as
+/// long as many passes over a small tensor.
+pub(crate) fn variants_pay(device: &Device, elements: usize) -> bool {
+    elements >= 1 << 17 || device.summary().kind != DeviceKind::Cpu || interprets(device)
 }
 
 /// Whether the device is the CPU, and runs the operations' kernels on its PTX engine.

@@ -101,7 +101,7 @@ fn layers<T: Float + Default>(stream: &Stream) -> Result<()> {
     nn::max_pool2d(stream, &nn::Pool2d::new([2, 2]), &image, &mut full(&[1, 1, 2, 2])?)?;
     nn::conv2d_backward_bias(stream, &options, &image, &mut full(&[1])?)?;
     for outputs in [1, 64] {
-        let (weight, mut y) = (full(&[outputs, 1, 1, 1])?, full(&[1, outputs, 4, 4])?);
+        let (weight, mut y) = (full(&[outputs, 1, 2, 2])?, full(&[1, outputs, 3, 3])?);
         nn::conv2d(stream, &options, &image, &weight, &Epilogue::new(), &mut y)?;
     }
     let epilogue = Epilogue::new().with_bias(&row).with_activation(Activation::Tanh);

@@ -11,7 +11,7 @@ use warpline::{Device, DeviceView, Grid, Kernel, Result};
 use super::Channels;
 use crate::Float;
 use crate::axes::{NARROW, reciprocal, words};
-use crate::strategy::{SHORT_LOOP_STEPS, Strategy, check_loop_steps, packs_pay};
+use crate::strategy::{SHORT_LOOP_STEPS, Strategy, check_loop_steps, variants_pay};
 use crate::team::{self, BLOCK};
 use crate::variants::Define;
 
@@ -65,7 +65,7 @@ impl<'a> Packing<'a> {
         let lanes_differ = channels.run == 1;
         let line = if lanes_differ { channels.count } else { channels.run };
         let may_pack =
-            views.iter().all(|&view| team::starts_pack(view) && packs_pay(device, view.len()));
+            views.iter().all(|&view| team::starts_pack(view) && variants_pay(device, view.len()));
         let widths = [Strategy::of(device).vector_bytes, 16].map(|bytes| bytes / size_of::<T>());
         let lanes = widths.into_iter().find(|&lanes| may_pack && line % lanes == 0).unwrap_or(1);
         let packs = match lanes_differ {

@@ -9,7 +9,7 @@ use crate::axes::{NARROW, divisor, reciprocal, words};
 use crate::fused::map;
 use crate::nn::common::{Channels, Layout};
 use crate::overlap::disjoint;
-use crate::strategy::{Strategy, check_loop_steps, packs_pay};
+use crate::strategy::{Strategy, check_loop_steps, variants_pay};
 use crate::team::{starts_pack, thread_each};
 use crate::variants::Variants;
 use crate::{Float, Tensor, TensorMut, TensorView, TensorViewMut};
@@ -211,7 +211,7 @@ impl<'a> Pooling<'a> {
         let is_packed = self.options.layout == Layout::ChannelsLast
             && self.y_shape[3].is_multiple_of(lanes)
             && tensors.iter().all(|&view| starts_pack(view))
-            && tensors.iter().any(|view| packs_pay(self.stream.device(), view.len()));
+            && tensors.iter().any(|view| variants_pay(self.stream.device(), view.len()));
         Self { lanes: if is_packed { lanes } else { 1 }, ..self }
     }
 

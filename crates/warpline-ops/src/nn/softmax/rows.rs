@@ -4,7 +4,7 @@ use warpline::{Device, Grid, Kernel, KernelParameters, Result, Stream};
 
 use crate::axes::NARROW;
 use crate::error::bail;
-use crate::strategy::{Strategy, check_loop_steps};
+use crate::strategy::{Strategy, check_loop_steps, variants_pay};
 use crate::variants::{Define, Variants};
 use crate::{AnyFloat, team};
 
@@ -63,14 +63,17 @@ impl Rows {
             let defines = [work.form, backward, wide, ("MAX_BLOCK", MAX_BLOCK), first, second];
             work.file.kernel::<T>(device, "normalize_rows", &defines)
         };
+        let is_tailored = variants_pay(device, count * len);
         if strategy.serial {
-            let kernel = kernel(("CONTIGUOUS", usize::from(stride == 1)), ("HELD", 0))?;
+            let kernel =
+                kernel(("CONTIGUOUS", usize::from(is_tailored && stride == 1)), ("HELD", 0))?;
             let block = team::serial_block_size(&kernel, len / stride);
             return Ok((kernel, 1, block));
         }
         let team_for = |each: usize| len.div_ceil(each).next_power_of_two();
         let most = if strategy.launch_bounds { MAX_BLOCK } else { team::BLOCK };
-        let lanes = if work.is_aligned && stride == 1 { 16 / size_of::<T>() } else { 1 };
+        let lanes =
+            if is_tailored && work.is_aligned && stride == 1 { 16 / size_of::<T>() } else { 1 };
         let threads = THREADS_PER_UNIT * strategy.processors;
 
         let room = (HELD_BYTES / T::TYPE.widened().size()) >> usize::from(work.backward);
@@ -90,7 +93,8 @@ impl Rows {
             } else {
                 packs
             };
-            let kernel = kernel(("LANES", lanes), ("HELD", packs * lanes))?;
+            let held = if is_tailored { packs * lanes } else { room };
+            let kernel = kernel(("LANES", lanes), ("HELD", held))?;
             let block = team::block_size(&kernel, team.max(team::BLOCK / 2));
             if team <= block {
                 return Ok((kernel, team, block));
