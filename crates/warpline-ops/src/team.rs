@@ -9,6 +9,10 @@ use crate::tensor::Widest;
 /// The threads of a block on a GPU, unless a kernel needs more.
 pub(crate) const BLOCK: usize = 256;
 
+/// A kernel whose blocks just fill the device starts early only if it reads at most this. The pause between
+/// two kernels then costs more than blocks that crowd on the multiprocessors that happen to be free.
+pub(crate) const EARLY_BYTES: usize = 8 << 20;
+
 /// The largest block of at most `wanted` threads that is a power of two and can run the kernel.
 pub(crate) fn block_size(kernel: &Kernel, wanted: usize) -> usize {
     kernel.fit_block(1usize << wanted.max(1).ilog2())[0]

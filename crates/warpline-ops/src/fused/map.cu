@@ -55,8 +55,17 @@ FUNCTION bool takes_packs(PARAMETERS size_t i) {
     return (HAS_PACKS || CROSSES_ROWS) && (0 EACH_PACKED(MISALIGNMENT)) == 0;
 }
 
+#ifdef STARTS_EARLY
+#include "early.h"
+#undef KERNEL_PARAMETERS
+#define KERNEL_PARAMETERS PARAMETERS_WITH(RESTRICT)
+#endif
+
 // A block takes LANES elements for each thread.
 __global__ void map(KERNEL_PARAMETERS size_t len) {
+#ifdef STARTS_EARLY
+    await_earlier_kernels();
+#endif
     const size_t tile = blockDim.x * LANES, start = blockIdx.x * tile;
     EACH_OUTPUT(DECLARE_RESULTS)
     if (start + tile <= len && takes_packs(ARGUMENTS 0)) {

@@ -17,6 +17,9 @@ use crate::{TensorMut, TensorViewMut, team};
 /// The elements of a serial thread.
 const RUN: usize = 1 << 14;
 
+/// With at most this many indices, a GPU's kernel takes less time than the pause before it.
+const MOST_EARLY: usize = 1 << 16;
+
 static MAP: Template = Template::new("map", include_str!("map.cu"), &[("RUN", RUN)]);
 
 /// Sets each element of `out` to the closure's value for the inputs' elements at that place.
@@ -197,18 +200,20 @@ pub(super) unsafe fn launch(
     shape: &[usize],
     memory: Memories<'_>,
 ) -> Result<()> {
-    let (launcher, len) = (
-        closure.kernel((&MAP, &[]), outputs, shape, Order::Free)?,
-        shape.iter().product::<usize>(),
-    );
-    let grid = if Strategy::of(closure.stream.device()).serial {
+    let (strategy, len) = (Strategy::of(closure.stream.device()), shape.iter().product::<usize>());
+    let starts_early = strategy.inline_ptx && len <= MOST_EARLY;
+    let variant: &[&str] = if starts_early { &["STARTS_EARLY"] } else { &[] };
+    let launcher = closure.kernel((&MAP, variant), outputs, shape, Order::Free)?;
+    let grid = if strategy.serial {
         Grid::blocks(len.div_ceil(RUN), 1)
     } else {
         let block = team::block_size(&launcher.kernel, team::BLOCK);
         Grid::blocks(len.div_ceil(block * launcher.lanes), block)
     };
+    let grid = if starts_early { grid.starting_early() } else { grid };
     let memory = Each(memory.into_iter().map(arg::untyped));
-    // SAFETY: each index below `len` belongs to one thread, and no other is touched.
+    // SAFETY: each index below `len` belongs to one thread, and no other is touched. The variant that
+    // starts early waits for earlier kernels.
     unsafe { launcher.launch(grid, (memory, len)) }
 }
 

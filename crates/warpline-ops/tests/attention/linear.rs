@@ -51,6 +51,21 @@ fn a_layer_and_its_gradients_agree_with_pytorch() {
 }
 
 #[test]
+fn the_gradient_of_a_16_bit_bias_is_rounded_once() {
+    on_quick_streams(|stream| {
+        // In `bf16`, a sum of ones would stop at 256.
+        for shape @ [rows, outputs] in [[20_000, 8], [300, 3], [0, 2]] {
+            let dy = Vec::from_iter((0..rows * outputs).map(|at| (at % outputs + 1) as f64));
+            let dy = tensor::<bf16>(&shape, &dy);
+            let dbias = make(|dbias| nn::linear_backward_bias(stream, &Linear::new(), &dy, dbias))?;
+            let sums = (1..=outputs).map(|each| bf16::from_f64((each * rows) as f64));
+            assert_eq!(dbias.to_vec()?, Vec::from_iter(sums), "{shape:?}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn every_way_to_compute_a_layer_agrees_with_loops() {
     fn run<T: Real>(
         stream: &Stream,

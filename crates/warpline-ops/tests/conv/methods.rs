@@ -7,23 +7,27 @@ use warpline_ops::{Precision, SharedTensor};
 use crate::support::{filled, is_cuda, on_devices, runs_ptx};
 use crate::task::{LAYOUTS, Task};
 
+type Shapes = [(Conv2d, [usize; 4], [usize; 4])];
+
+fn check_on(device: &Device, shapes: &Shapes) -> Result<()> {
+    let check = |&(options, x, weight): &(Conv2d, _, _), layout| {
+        Task::random(options.with_layout(layout), x, weight).check::<f32>(&device.new_stream()?)
+    };
+    // The answers take longest.
+    std::thread::scope(|scope| {
+        let each = shapes
+            .iter()
+            .flat_map(|it| LAYOUTS.map(|layout| scope.spawn(move || check(it, layout))));
+        Vec::from_iter(each).into_iter().try_for_each(|thread| thread.join().unwrap())
+    })
+}
+
 /// The PTX engine takes minutes for these, so there they need `WARPLINE_TEST_ALL`.
-fn check(shapes: &[(Conv2d, [usize; 4], [usize; 4])]) {
+fn check(shapes: &Shapes) {
     let suits = |device: &Device| {
         is_cuda(device) || (runs_ptx(device) && std::env::var_os("WARPLINE_TEST_ALL").is_some())
     };
-    on_devices("CUDA, or the PTX engine and WARPLINE_TEST_ALL", suits, |device| {
-        let check = |&(options, x, weight): &(Conv2d, _, _), layout| {
-            Task::random(options.with_layout(layout), x, weight).check::<f32>(&device.new_stream()?)
-        };
-        // The answers take longest.
-        std::thread::scope(|scope| {
-            let each = shapes
-                .iter()
-                .flat_map(|it| LAYOUTS.map(|layout| scope.spawn(move || check(it, layout))));
-            Vec::from_iter(each).into_iter().try_for_each(|thread| thread.join().unwrap())
-        })
-    });
+    on_devices("CUDA, or the PTX engine and WARPLINE_TEST_ALL", suits, |it| check_on(it, shapes));
 }
 
 #[test]
@@ -61,6 +65,18 @@ fn winograds_tiles_follow_the_definition() {
         ),
     ];
     check(&shapes);
+}
+
+#[test]
+fn weights_gradients_are_exact_where_cudnn_has_a_transform() {
+    let padded = |by| Conv2d::new().with_padding([by; 2]);
+    let shapes = [
+        (padded(2), [8, 32, 35, 35], [32, 32, 5, 5]),
+        (padded(2).with_precision(Precision::Tf32), [8, 32, 35, 35], [32, 32, 5, 5]),
+        (padded(2).with_groups(2), [4, 64, 27, 27], [64, 32, 5, 5]),
+        (padded(1), [8, 64, 28, 28], [64, 64, 3, 3]),
+    ];
+    on_devices("CUDA", is_cuda, |device| check_on(device, &shapes));
 }
 
 /// Whether each element is NaN, when all inputs are 1 but for one pixel in the first image.

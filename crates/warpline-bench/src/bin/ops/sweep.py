@@ -198,6 +198,12 @@ class Row:
             self.reference = lambda: torch.func.vjp(
                 lambda it: F.avg_pool2d(it, **row["settings"]), x
             )[1](gradient)[0]
+        # Its gradient of 5 by 5 weights is off by 5e-3 in f32.
+        if row["function"] == "conv2d" and row["gradients"] == [1] and wanted[0].shape[3] == 5:
+            with own_stream(), torch.enable_grad():
+                doubles = [it.double() for it in tensors]
+                exact = forward("conv2d", doubles, row["settings"])()
+            self.reference = lambda: torch.autograd.grad(exact, doubles[1], dy)[0]
 
     def __call__(self) -> object:
         return self.run()

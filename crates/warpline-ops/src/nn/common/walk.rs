@@ -9,10 +9,10 @@
 use warpline::{Device, DeviceView, Grid, Kernel, Result};
 
 use super::Channels;
-use crate::Float;
+use crate::AnyFloat;
 use crate::axes::{NARROW, reciprocal, words};
 use crate::strategy::{SHORT_LOOP_STEPS, Strategy, check_loop_steps, variants_pay};
-use crate::team::{self, BLOCK};
+use crate::team::{self, BLOCK, EARLY_BYTES};
 use crate::variants::Define;
 
 pub(crate) const HEADER: (&str, &str) = ("walk.h", include_str!("walk.h"));
@@ -28,9 +28,6 @@ const SECTOR_BYTES: usize = 32;
 const CACHED_BYTES: usize = 512 << 10;
 /// One block reads this in the time that another launch takes.
 const LAUNCH_BYTES: usize = 64 << 10;
-
-/// Sums of at most this take so little time that the pause between two kernels matters.
-const EARLY_BYTES: usize = 8 << 20;
 
 /// The threads that keep any CPU busy, and the terms that are worth one. They do not depend on the
 /// cores, so neither do the results.
@@ -57,7 +54,7 @@ pub(crate) struct Packing<'a> {
 
 impl<'a> Packing<'a> {
     /// The widest packs that suit all the views, which have these channels and are not empty.
-    pub fn new<T: Float>(
+    pub fn new<T: AnyFloat>(
         device: &'a Device,
         channels: Channels,
         views: &[DeviceView<'_, T>],
@@ -66,7 +63,8 @@ impl<'a> Packing<'a> {
         let line = if lanes_differ { channels.count } else { channels.run };
         let may_pack =
             views.iter().all(|&view| team::starts_pack(view) && variants_pay(device, view.len()));
-        let widths = [Strategy::of(device).vector_bytes, 16].map(|bytes| bytes / size_of::<T>());
+        let widths =
+            [Strategy::of(device).vector_bytes, 16].map(|bytes| bytes / size_of::<T::Widened>());
         let lanes = widths.into_iter().find(|&lanes| may_pack && line % lanes == 0).unwrap_or(1);
         let packs = match lanes_differ {
             true => Channels { count: line / lanes, ..channels },
@@ -145,7 +143,6 @@ impl<'a> Packing<'a> {
         let walk = self.walk(kernel, [width, self.block, each], parts)?;
         // If the parts take short turns, all blocks move through memory together.
         let takes_turns = !Strategy::of(self.device).serial;
-        // Blocks that start early crowd on the multiprocessors that happen to be free.
         let starts_early = bytes(self.units()) <= EARLY_BYTES;
         Ok(Walk { takes_turns, starts_early, ..walk })
     }

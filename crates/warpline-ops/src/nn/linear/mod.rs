@@ -8,12 +8,12 @@ pub use input_norm::InputNorm;
 use layer::Layer;
 use warpline::{Result, Stream};
 
-use super::common::{Epilogue, Finish};
+use super::common::{Channels, Epilogue, Finish};
 use crate::blas::{Gemm, multiply};
 use crate::cache::check_float;
 use crate::error::bail;
 use crate::overlap::disjoint;
-use crate::{AnyFloat, Precision, Tensor, TensorMut, TensorView, TensorViewMut, fused};
+use crate::{AnyFloat, Precision, Tensor, TensorMut, TensorView, TensorViewMut};
 
 /// The settings of [`linear`] and its gradients.
 ///
@@ -265,7 +265,7 @@ fn backward_bias<T: AnyFloat>(
     let dy = dy.load(stream)?;
     dbias.overwrite(stream, |dbias| {
         disjoint!(dy => dbias)?;
-        let dy = TensorView::new(dy, [leading.iter().product(), count])?;
-        fused::sum(stream, fused::along([0], dy), dbias, |dy| dy)
+        let channels = Channels { batches: 1, rows: leading.iter().product(), count, run: 1 };
+        channels.sum(stream, dy, 1, dbias)
     })
 }

@@ -5,10 +5,10 @@
 
 #define SUMS (1 + CENTERED)
 
-#define PARAMETERS                                                                     \
-    __global const stored* __restrict__ x, __global const stored* __restrict__ weight, \
-        __global const stored* __restrict__ dy, __global stored* __restrict__ dx,      \
-        __global real* __restrict__ parts, size_t rows, unsigned len, real share,      \
+#define PARAMETERS                                                             \
+    __global const stored* RESTRICT x, __global const stored* RESTRICT weight, \
+        __global const stored* RESTRICT dy, __global stored* RESTRICT dx,      \
+        __global real* RESTRICT parts, size_t rows, unsigned len, real share,  \
         real epsilon, unsigned team_bits
 
 // With g = dy * weight and the normalised x, dx is scale * (g - mean(g) - x * mean(g * x)).
@@ -85,6 +85,7 @@ __global__ void __launch_bounds__(MAX_BLOCK) gradients(PARAMETERS) {
     const size_t each = blockDim.x >> team_bits, teams = gridDim.x * each;
     const unsigned tile = 0;
     parts += (size_t)blockIdx.x * SUMS * len;
+    await_earlier_kernels();
 
     Pack xs[PACKS], dys[PACKS], weights[PACKS];
     real held[HELD], slopes[HELD], next_origin = origin_of(x + START_OF(TEAM_INDEX));
@@ -155,11 +156,12 @@ __global__ void __launch_bounds__(MAX_BLOCK) gradients(PARAMETERS) {
 #endif
 
 // A team adds up one column of `count` parts.
-__global__ void add_parts(__global const real* __restrict__ parts, __global stored* __restrict__ dweight,
-                          __global stored* __restrict__ dbias, size_t count, unsigned len,
+__global__ void add_parts(__global const real* RESTRICT parts, __global stored* RESTRICT dweight,
+                          __global stored* RESTRICT dbias, size_t count, unsigned len,
                           unsigned team_bits) {
     const size_t column = TEAM_INDEX, columns = (size_t)SUMS * len;
     real sum = 0;
+    await_earlier_kernels();
     if (column < columns) {
 #pragma unroll 8
         for (size_t part = MEMBER; part < count; part += TEAM) sum += parts[part * columns + column];

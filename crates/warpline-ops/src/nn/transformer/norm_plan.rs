@@ -6,6 +6,7 @@ use super::kernels::{File, Teams, busy_threads, lanes, largest_block};
 use crate::AnyFloat;
 use crate::float::Real;
 use crate::strategy::{SHORT_LOOP_STEPS, Strategy, check_loop_steps};
+use crate::team::EARLY_BYTES;
 
 /// One of the two files, with its kernel for rows and the most threads in a block of that.
 struct Pass {
@@ -149,16 +150,19 @@ impl Problem {
         check_loop_steps(device, "the sum over all rows", blocks.div_ceil(adders.size))?;
         let mut parts = stream.alloc::<T::Widened>(blocks * columns)?;
 
+        let grid = Grid::blocks(blocks, block);
+        let grid =
+            if size_of::<T>() * x.len() <= EARLY_BYTES { grid.starting_early() } else { grid };
         let [x, weight, dy] = inputs.map(|view| view.cast::<T::AsStored>());
         let tensors = (x?, weight?, dy?, dx.into_cast::<T::AsStored>()?, &mut parts);
         let arguments = (tensors, self.parameters::<T>(plan.teams));
         // SAFETY: as in `forward`, and each block writes all of its own part.
-        unsafe { stream.launch(&plan.kernel, Grid::blocks(blocks, block), arguments) }?;
+        unsafe { stream.launch(&plan.kernel, grid, arguments) }?;
         let dbias = dbias.map(|it| it.into_cast::<T::AsStored>()).transpose()?;
         let sums = (&parts, dweight.into_cast::<T::AsStored>()?, dbias);
         let arguments = (sums, blocks, self.len as u32, adders.bits());
-        // SAFETY: a team reads its column of each part, and writes that element of the gradients.
-        unsafe { stream.launch(&add_parts, adders.grid(columns), arguments) }
+        // SAFETY: a team waits, reads its column of each part, and writes that element of the gradients.
+        unsafe { stream.launch(&add_parts, adders.grid(columns).starting_early(), arguments) }
     }
 
     /// The blocks of the gradients' kernel, and their size. Each costs a part to write and read, so

@@ -39,6 +39,7 @@ pub(super) fn choose<T: Float>(
     let in_parts = (is_long && pass == Pass::WeightGradient && g.batch > 1 && !problem.tuning)
         .then_some(Method::InParts);
     let tried = match is_long {
+        _ if has_inexact_engine(problem) => 0,
         true if in_parts.is_some() => 1,
         true => TRIED_ON_LONG_SUMS,
         false => usize::MAX,
@@ -55,6 +56,13 @@ pub(super) fn choose<T: Float>(
 
 fn is_full(problem: &Problem) -> bool {
     !problem.tf32 && !problem.double
+}
+
+/// Whether cuDNN may choose an engine that uses Winograd's largest tiles, and does not say so. On an H200
+/// its results were off by 5e-3 of their norm.
+fn has_inexact_engine(problem: &Problem) -> bool {
+    let g = &problem.geometry;
+    (problem.pass, g.window, g.stride) == (Pass::WeightGradient, [5, 5], [1, 1]) && is_full(problem)
 }
 
 /// A method that is known to beat cuDNN's repeatable engines on such a problem.
@@ -108,10 +116,8 @@ fn product_wins(problem: &Problem) -> bool {
             Pass::Forward => copies_once || g.outputs >= if is_first { 256 } else { 128 },
             // cuDNN's fastest engines for it add with atomics, in no fixed order.
             Pass::InputGradient => copies_once || g.outputs >= 32,
-            // cuDNN has a fast engine for these windows.
-            Pass::WeightGradient => {
-                !matches!(g.window, [3, 3] | [5, 5]) || [g.stride, g.dilation] != [[1, 1]; 2]
-            }
+            // cuDNN has a fast engine for this window.
+            Pass::WeightGradient => [g.window, g.stride, g.dilation] != [[3, 3], [1, 1], [1, 1]],
         }
     }
 }
