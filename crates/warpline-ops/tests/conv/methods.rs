@@ -63,6 +63,9 @@ fn winograds_tiles_follow_the_definition() {
             [2, 96, 23, 24],
             [120, 96, 3, 3],
         ),
+        // The weight's gradient has one part, and then two that the tiles do not fill.
+        (Conv2d::new().with_padding([0, 3]), [3, 45, 23, 21], [47, 45, 5, 5]),
+        (Conv2d::new().with_padding([2, 1]).with_groups(2), [5, 50, 27, 35], [58, 25, 5, 5]),
     ];
     check(&shapes);
 }

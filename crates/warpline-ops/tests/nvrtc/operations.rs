@@ -158,6 +158,8 @@ fn convolutions(stream: &Stream) -> Result<()> {
         let (weight, epilogue) = (full(&[128, inputs, 3, 3])?, Epilogue::new().with_bias(&bias));
         make(|y| nn::conv2d(stream, &options, &x, &weight, &epilogue, y))?;
     }
+    let (dy, mut dweight) = (full(&[1, 128, 30, 30])?, full(&[128, 128, 5, 5])?);
+    nn::conv2d_backward_weight(stream, &Conv2d::new(), &x, &dy, &mut dweight)?;
     let pixel = full::<f32>(&[1, 4, 1, 1])?;
     nn::conv2d_backward_weight(stream, &Conv2d::new(), &pixel, &pixel, &mut full(&[4, 4, 1, 1])?)
 }

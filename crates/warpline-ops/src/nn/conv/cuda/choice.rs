@@ -4,7 +4,9 @@
 use warpline::Stream;
 
 use super::trial::Trial;
-use super::{Call, Method, Pass, Problem, cudnn, product, tensor_cores, winograd};
+use super::{
+    Call, Method, Pass, Problem, cudnn, product, tensor_cores, winograd, winograd_gradient,
+};
 use crate::nn::common::Layout;
 use crate::{Float, Precision};
 
@@ -46,7 +48,7 @@ pub(super) fn choose<T: Float>(
     };
     let plain = plain.take(tried).filter(|method| !is_long || trial.sums_within(tolerance, method));
     let others = (product::suits(g).then_some(Method::Product(precision)).into_iter())
-        .chain((is_full(problem) && winograd::suits(g, pass)).then_some(Method::Winograd))
+        .chain(transform(problem).map(|(method, _)| method))
         .filter(|_| problem.tuning || !problem.has_at_most(FEW_PRODUCTS));
     let mut methods =
         with_epilogue.chain(plain).chain(in_parts).chain(others).chain([Method::Portable]);
@@ -68,11 +70,13 @@ fn has_inexact_engine(problem: &Problem) -> bool {
 /// A method that is known to beat cuDNN's repeatable engines on such a problem.
 fn by_rule(stream: &Stream, problem: &Problem, precision: Precision) -> Option<Method> {
     let (g, pass, device) = (&problem.geometry, problem.pass, stream.device());
-    let winograd_wins = is_full(problem) && winograd::suits(g, pass) && winograd_wins(problem);
+    // cuDNN's repeatable engines reach less of the device's speed in a gradient.
+    let limit = if pass == Pass::Forward { 1.15 } else { 1.6 };
+    let winner = transform(problem).filter(|it| it.1 < limit && !problem.has_at_most(1 << 26));
     // An FFT needs many images to pay for transforming the weights, but moves less memory.
-    let fft_may_win = !winograd_wins
-        || (g.batch >= 128 && g.image[0] >= 12)
-        || (pass == Pass::InputGradient && winograd::cost(g, pass) > 0.75);
+    let fft_may_win = winner.as_ref().is_none_or(|&(_, cost)| {
+        (g.batch >= 128 && g.image[0] >= 12) || (pass == Pass::InputGradient && cost > 0.75)
+    });
     let asks_for_fft = is_full(problem) && fft_may_win && !problem.has_at_most(FEW_PRODUCTS);
     // Off the tensor cores cuDNN transposes channels-last tensors, which takes longer than this.
     let portable_wins = is_full(problem)
@@ -83,16 +87,23 @@ fn by_rule(stream: &Stream, problem: &Problem, precision: Precision) -> Option<M
         || tensor_cores::launches(device, problem).next().map(Method::TensorCores);
 
     (asks_for_fft.then(|| cudnn::favoured_fft(stream, problem)).flatten().map(Method::Spectral))
-        .or(winograd_wins.then_some(Method::Winograd))
+        .or(winner.map(|(method, _)| method))
         .or_else(|| (!problem.has_long_sums()).then(on_tensor_cores).flatten())
         .or((product::suits(g) && product_wins(problem)).then_some(Method::Product(precision)))
         .or(portable_wins.then_some(Method::Portable))
 }
 
-fn winograd_wins(problem: &Problem) -> bool {
-    // cuDNN's repeatable engines reach less of the device's speed in a gradient.
-    let limit = if problem.pass == Pass::Forward { 1.15 } else { 1.6 };
-    !problem.has_at_most(1 << 26) && winograd::cost(&problem.geometry, problem.pass) < limit
+/// Winograd's method for the problem, if it has one, and its time over that of the plain sums.
+fn transform(problem: &Problem) -> Option<(Method, f64)> {
+    let (g, pass) = (&problem.geometry, problem.pass);
+    if !is_full(problem) {
+        None
+    } else if winograd::suits(g, pass) {
+        Some((Method::Winograd, winograd::cost(g, pass)))
+    } else {
+        winograd_gradient::suits(g, pass)
+            .then(|| (Method::WinogradGradient, winograd_gradient::cost(g)))
+    }
 }
 
 fn product_wins(problem: &Problem) -> bool {

@@ -9,6 +9,7 @@ mod tensor_cores;
 mod trial;
 mod unfold;
 mod winograd;
+mod winograd_gradient;
 
 use std::sync::Arc;
 
@@ -74,6 +75,7 @@ enum Method {
     Spectral(Plan),
     Product(Precision),
     Winograd,
+    WinogradGradient,
     /// For a weight's gradient: each part of the batch gets a method of its own.
     InParts,
     Portable,
@@ -233,6 +235,7 @@ impl Method {
                     product::multiply(stream, *precision, call, out)
                 }),
                 Self::Winograd => winograd::convolve(stream, call, out),
+                Self::WinogradGradient => winograd_gradient::multiply(stream, call, out),
                 Self::InParts | Self::Portable => portable::convolve(stream, call, out),
             }
         }
