@@ -155,22 +155,28 @@ __global__ void __launch_bounds__(MAX_BLOCK) gradients(PARAMETERS) {
 
 #endif
 
-// A team adds up one column of `count` parts.
+// A team adds up one column of `count` parts. A block's teams are interleaved, so that neighbouring threads
+// read neighbours.
 __global__ void add_parts(__global const real* RESTRICT parts, __global stored* RESTRICT dweight,
                           __global stored* RESTRICT dbias, size_t count, unsigned len,
                           unsigned team_bits) {
-    const size_t column = TEAM_INDEX, columns = (size_t)SUMS * len;
+    const unsigned width = blockDim.x >> team_bits, member = threadIdx.x / width;
+    const size_t column = (size_t)blockIdx.x * width + threadIdx.x % width, columns = (size_t)SUMS * len;
     real sum = 0;
     await_earlier_kernels();
     if (column < columns) {
 #pragma unroll 8
-        for (size_t part = MEMBER; part < count; part += TEAM) sum += parts[part * columns + column];
+        for (size_t part = member; part < count; part += TEAM) sum += parts[part * columns + column];
     }
 #if !SERIAL
-    __shared__ real sums[SCRATCH(BLOCK)];
-    sum = team_sum(sum, TEAM, sums);
+    __shared__ real sums[BLOCK];
+    sums[threadIdx.x] = sum;
+    __syncthreads();
+    if (member) return;
+#pragma unroll 8
+    for (unsigned other = 1; other < TEAM; other++) sum += sums[other * width + threadIdx.x];
 #endif
-    if (MEMBER || column >= columns) return;
+    if (column >= columns) return;
     if (column < len) dweight[column] = TO_STORED(sum);
     else dbias[column - len] = TO_STORED(sum);
 }
