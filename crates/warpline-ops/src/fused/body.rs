@@ -35,7 +35,8 @@ fn cost_of(node: &Node) -> usize {
         Function("fabs" | "fma" | "copysign" | "floor" | "ceil" | "trunc" | "rint") => 1,
         Function("sqrt") | Macro("SELECT" | "SHIFT_LEFT" | "SHIFT_RIGHT" | "ABS") => CHOICE,
         Macro("NARROW" | "WIDEN_F16" | "LESSER" | "LARGER" | "MINIMUM" | "MAXIMUM") => CHOICE,
-        Function(_) | Macro("POWER" | "QUOTIENT" | "REMAINDER" | "SATURATE") => HEAVY,
+        Macro("POWER" | "QUOTIENT" | "REMAINDER" | "SATURATE" | "ROUGH_LOGISTIC") => HEAVY,
+        Function(_) => HEAVY,
         _ => 1,
     }
 }

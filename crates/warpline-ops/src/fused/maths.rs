@@ -64,6 +64,14 @@ impl<'t, T: AnyFloat> Expr<'t, T> {
         self.unary(Macro("RECIPROCAL"))
     }
 
+    /// `1 / (1 + exp(-self))`, as exact as a result of the type `R` needs it.
+    pub(crate) fn logistic_for<R: AnyFloat>(self) -> Self {
+        if R::TYPE.is_half() {
+            return self.unary(Macro("ROUGH_LOGISTIC"));
+        }
+        ((-self).exp() + 1f32.traced(self.trace).cast::<T>()).recip()
+    }
+
     /// An integer power, by repeated squaring.
     pub fn powi(self, exponent: impl IntoExpr<'t, i32>) -> Self {
         self.binary(Macro("POWER"), exponent)

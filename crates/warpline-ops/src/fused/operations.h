@@ -101,6 +101,13 @@ FUNCTION f32 round_to_odd(f64 x) {
 #define ROUND_TO_ODD(T, a) round_to_odd(a)
 #define NARROW(T, a) narrow_##T(a)
 
+// For a result that is then narrowed. A GPU's exact division would take longer than its memory.
+#if defined(__CUDA_ARCH__) && INLINE_PTX
+#define ROUGH_LOGISTIC(T, a) __fdividef(1.0f, 1.0f + __expf(-a))
+#else
+#define ROUGH_LOGISTIC(T, a) (1.0f / (1.0f + expf(-a)))
+#endif
+
 // Atomic writes, for types of 32 and 64 bits.
 
 #define WORD_32(at) ((__global unsigned*)(at))

@@ -37,6 +37,31 @@ fn gradient_matches<T: Real>(stream: &Stream, activation: Activation) -> Result<
     Ok(())
 }
 
+/// GPUs take a rough logistic function for these types.
+#[test]
+fn activations_of_each_16_bit_value_are_rounded_once() {
+    fn run<T: Real>(stream: &Stream, from_bits: fn(u16) -> T) -> Result<()> {
+        let all = (0..=u16::MAX).map(|bits| from_bits(bits).into());
+        let x = Vec::from_iter(all.filter(|x: &f64| x.is_finite()));
+        let inner = |x: f64| (2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3));
+        let definitions: [(_, &dyn Fn(f64) -> f64); 3] = [
+            (Activation::Sigmoid, &|x| 1.0 / (1.0 + (-x).exp())),
+            (Activation::Silu, &|x| x / (1.0 + (-x).exp())),
+            (Activation::GeluTanh, &|x| x / 2.0 * (1.0 + inner(x).tanh())),
+        ];
+        definitions.into_iter().try_for_each(|(activation, definition)| {
+            let y = make(|y| nn::activate(stream, activation, &tensor::<T>(&[x.len()], &x), y))?;
+            let expected = Vec::from_iter(x.iter().copied().map(definition));
+            assert_near(&format!("{activation:?}"), &y, &expected, 1e-6);
+            Ok(())
+        })
+    }
+    crate::support::on_devices("a GPU, or WARPLINE_TEST_ALL", is_thorough, |device| {
+        let stream = device.new_stream()?;
+        run(&stream, half::f16::from_bits).and(run(&stream, half::bf16::from_bits))
+    });
+}
+
 #[test]
 fn gradients_from_the_input_match_pytorch() {
     on_each_stream(|stream| {

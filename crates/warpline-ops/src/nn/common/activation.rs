@@ -52,17 +52,18 @@ impl Activation {
     /// # Ok::<(), warpline::Error>(())
     /// ```
     pub fn of<T: AnyFloat>(self, x: Expr<'_, T>) -> Expr<'_, T> {
-        self.value(x.cast::<T::Widened>()).cast()
+        self.value::<_, T>(x.cast::<T::Widened>()).cast()
     }
 
-    fn value<T: Float>(self, x: Expr<'_, T>) -> Expr<'_, T> {
+    /// For a result of the type `R`.
+    fn value<T: Float, R: AnyFloat>(self, x: Expr<'_, T>) -> Expr<'_, T> {
         match self {
-            Self::Sigmoid => ((-x).exp() + T::ONE).recip(),
+            Self::Sigmoid => x.logistic_for::<R>(),
             Self::Relu => x.maximum(T::ZERO),
             Self::Tanh => x.tanh(),
             Self::Gelu => x * normal_below(x),
-            Self::GeluTanh => x * T::from_f64(0.5) * (tanh_in_gelu(x) + T::ONE),
-            Self::Silu => x / ((-x).exp() + T::ONE),
+            Self::GeluTanh => x * gate_of_gelu::<T, R>(x),
+            Self::Silu => x * x.logistic_for::<R>(),
         }
     }
 
@@ -83,27 +84,28 @@ impl Activation {
     }
 
     /// `at` is the input if the function needs that, and otherwise the output.
-    fn gradient<'t, T: Float>(self, at: Expr<'t, T>, dy: Expr<'t, T>) -> Expr<'t, T> {
+    fn gradient<'t, T: Float, R: AnyFloat>(self, at: Expr<'t, T>, dy: Expr<'t, T>) -> Expr<'t, T> {
         let [half, density, scale, cubic] =
-            [0.5, ROOT_2_OVER_PI / 2.0, ROOT_2_OVER_PI, 3.0 * CUBIC].map(T::from_f64);
+            [0.5, ROOT_2_OVER_PI / 2.0, 2.0 * ROOT_2_OVER_PI, 3.0 * CUBIC].map(T::from_f64);
         match self {
             Self::Sigmoid => dy * (-at + T::ONE) * at,
             Self::Relu => at.le(T::ZERO).select(T::ZERO, dy),
             Self::Tanh => dy * (-at).mul_add(at, T::ONE),
             Self::Gelu => dy * (at * density).mul_add((-at * at * half).exp(), normal_below(at)),
             Self::GeluTanh => {
-                let (tanh, inner) = (tanh_in_gelu(at), (at * at).mul_add(cubic, T::ONE) * scale);
-                dy * half * (at * (-tanh).mul_add(tanh, T::ONE)).mul_add(inner, tanh + T::ONE)
+                let (gate, inner) =
+                    (gate_of_gelu::<T, R>(at), (at * at).mul_add(cubic, T::ONE) * scale);
+                dy * gate * (at * (-gate + T::ONE)).mul_add(inner, T::ONE)
             }
             Self::Silu => {
-                let sigmoid = Self::Sigmoid.value(at);
+                let sigmoid = at.logistic_for::<R>();
                 dy * sigmoid * at.mul_add(-sigmoid + T::ONE, T::ONE)
             }
         }
     }
 
     fn gradient_from_output<'t, T: AnyFloat>(self, y: Expr<'t, T>, dy: Expr<'t, T>) -> Expr<'t, T> {
-        self.gradient(y.cast::<T::Widened>(), dy.cast()).cast()
+        self.gradient::<_, T>(y.cast::<T::Widened>(), dy.cast()).cast()
     }
 }
 
@@ -116,9 +118,10 @@ fn normal_below<T: Float>(x: Expr<'_, T>) -> Expr<'_, T> {
     ((x * T::from_f64(FRAC_1_SQRT_2)).erf() + T::ONE) * T::from_f64(0.5)
 }
 
-fn tanh_in_gelu<T: Float>(x: Expr<'_, T>) -> Expr<'_, T> {
-    let [cubic, linear] = [ROOT_2_OVER_PI * CUBIC, ROOT_2_OVER_PI].map(T::from_f64);
-    ((x * x).mul_add(cubic, linear) * x).tanh()
+/// The approximation of that by `(1 + tanh(u)) / 2`, which is the logistic function of `2 * u`.
+fn gate_of_gelu<T: Float, R: AnyFloat>(x: Expr<'_, T>) -> Expr<'_, T> {
+    let [cubic, linear] = [CUBIC, 1.0].map(|it| T::from_f64(2.0 * ROOT_2_OVER_PI * it));
+    ((x * x).mul_add(cubic, linear) * x).logistic_for::<R>()
 }
 
 /// `y = activation(x)`.
@@ -217,8 +220,8 @@ pub fn activate_backward_from_input<T: AnyFloat>(
         dx.expect_shape("dx", x.shape())?;
         map::overwrite(stream, (x, dy), dx, |x, dy| {
             let x = x.cast::<T::Widened>();
-            let at = if activation.needs_input() { x } else { activation.value(x) };
-            activation.gradient(at, dy.cast()).cast()
+            let at = if activation.needs_input() { x } else { activation.value::<_, T>(x) };
+            activation.gradient::<_, T>(at, dy.cast()).cast()
         })
     };
     run(x.as_tensor(), dy.as_tensor(), dx.as_tensor_mut())
