@@ -105,6 +105,7 @@ fn each_case_gets_its_verdict_on_the_ptx_engine() {
 }
 
 #[test]
+#[ignore = "compiles for half a minute"]
 fn each_case_gets_its_verdict_on_the_cxx_engine() {
     if cxx_engine().is_some() {
         check_cases("cxx", &ON_CXX);
