@@ -50,7 +50,7 @@ fn activations_of_each_16_bit_value_are_rounded_once() {
             (Activation::GeluTanh, &|x| x / 2.0 * (1.0 + inner(x).tanh())),
         ];
         definitions.into_iter().try_for_each(|(activation, definition)| {
-            let y = make(|y| nn::activate(stream, activation, &tensor::<T>(&[x.len()], &x), y))?;
+            let y = make(|y| nn::activate(stream, activation, tensor::<T>(&[x.len()], &x), y))?;
             let expected = Vec::from_iter(x.iter().copied().map(definition));
             assert_near(&format!("{activation:?}"), &y, &expected, 1e-6);
             Ok(())
