@@ -147,7 +147,7 @@ fn the_commit_of_the_main_branch_is_asked_for_once_and_is_no_path() {
     let (mut hub, server) = serve(cache.path(), answers);
     assert!(hub.main_commit("owner/model").unwrap_err().to_string().contains("its commit"));
     assert_eq!(hub.main_commit("owner/model").unwrap(), "c0ffee");
-    assert_eq!(server.join().unwrap()[1], "GET /owner/model/resolve/main/config.json HTTP/1.1");
+    assert_eq!(server.join().unwrap()[1], "HEAD /owner/model/resolve/main/config.json HTTP/1.1");
     hub.offline = true;
     assert_eq!(hub.main_commit("owner/model").unwrap(), "c0ffee");
     assert!(hub.main_commit("owner/other").unwrap_err().to_string().contains("HF_HUB_OFFLINE"));

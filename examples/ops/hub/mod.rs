@@ -10,7 +10,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tempfile::NamedTempFile;
 use ureq::config::RedirectAuthHeaders;
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Proxy};
+use ureq::typestate::WithoutBody;
+use ureq::{Agent, Proxy, RequestBuilder};
 
 use crate::Result;
 
@@ -66,7 +67,9 @@ impl Hub {
             return Err(format!("cannot fetch {repository}, as HF_HUB_OFFLINE is set").into());
         }
         let url = self.url(&File { repository, commit: "main", name: "config.json" });
-        let answer = self.get(&url).map_err(|error| format!("cannot fetch {url}: {error}"))?;
+        // The hub's own tools ask in this way, and a mirror may name the commit in no other answer.
+        let answer =
+            self.ask(Agent::head, &url).map_err(|error| format!("cannot fetch {url}: {error}"))?;
         let commit = answer.headers().get("x-repo-commit").and_then(|it| it.to_str().ok());
         let commit = commit.map(str::to_owned).filter(is_commit);
         let commit = commit.ok_or_else(|| format!("{url} does not name its commit"))?;
@@ -113,7 +116,11 @@ impl Hub {
         cached.and_then(|()| NamedTempFile::new_in(&self.cache)).or_else(|_| NamedTempFile::new())
     }
 
-    fn get(&self, url: &str) -> Result<ureq::http::Response<ureq::Body>> {
+    fn ask<'a>(
+        &self,
+        method: fn(&Agent, &'a str) -> RequestBuilder<WithoutBody>,
+        url: &'a str,
+    ) -> Result<ureq::http::Response<ureq::Body>> {
         #[allow(deprecated)]
         // For its lack of post-quantum key exchange. The successor is slow to build.
         let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -129,14 +136,14 @@ impl Hub {
             .timeout_recv_body(Some(Duration::from_secs(3 * 3600)))
             .build()
             .new_agent();
-        let sign = |request: ureq::RequestBuilder<_>, token| {
+        let sign = |request: RequestBuilder<_>, token| {
             request.header("Authorization", format!("Bearer {token}"))
         };
-        Ok(self.token.iter().fold(agent.get(url), sign).call()?)
+        Ok(self.token.iter().fold(method(&agent, url), sign).call()?)
     }
 
     fn download(&self, url: &str, label: &str) -> Result<NamedTempFile> {
-        let body = self.get(url)?.into_body();
+        let body = self.ask(Agent::get, url)?.into_body();
         let style =
             ProgressStyle::with_template("{msg} {wide_bar} {bytes} of {total_bytes}, {eta}")?;
         let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
