@@ -22,6 +22,8 @@ use crate::nn::common::{Activation, Channels, Layout};
 use crate::vendor::cudnn::{ALIGNMENT, Pass, Plan, is_refusal};
 use crate::{Float, Precision};
 
+const SHAPE: (&str, &str) = ("shape.h", include_str!("shape.h"));
+
 /// The problems whose methods are kept, with their plans. The manual states it.
 const KEPT_METHODS: usize = 1024;
 

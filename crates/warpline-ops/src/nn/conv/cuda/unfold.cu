@@ -2,14 +2,10 @@
 //
 // With CHANNELS_LAST the matrix is `[pixels, window, channels]`. Otherwise it is `[parts, channels,
 // window, share]`, where the pixels are cut into parts of `share` and zeros fill the last one.
-#include "axes.h"
 #include "early.h"
+#include "shape.h"
 
 typedef PACK(real, LANES) Pack;
-
-typedef struct {
-    uint64_t size, reciprocal;
-} Axis;
 
 // Channels and `len`, the elements that the kernel writes, are counted in packs.
 typedef struct {
@@ -17,8 +13,6 @@ typedef struct {
     uint64_t len, batch, padding[2], dilation[2];
 } Shape;
 
-#define TAKE(index, axis) (unsigned)coordinate(&index, s.axis.size, s.axis.reciprocal)
-#define SIZE(axis) (unsigned)s.axis.size
 #define PADDING(axis) (unsigned)s.padding[axis]
 #define DILATION(axis) (unsigned)s.dilation[axis]
 #define AREA (WINDOW_ROWS * WINDOW_COLUMNS)

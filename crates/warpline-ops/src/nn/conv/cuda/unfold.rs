@@ -2,14 +2,14 @@
 
 use warpline::{DeviceBuffer, DeviceView, DeviceViewMut, Result, Stream};
 
-use super::Geometry;
+use super::{Geometry, SHAPE};
 use crate::Float;
 use crate::axes::{divisor, words};
 use crate::nn::common::Layout;
 use crate::team::thread_each;
 use crate::variants::Variants;
 
-static KERNELS: Variants = Variants::new("unfold.cu", include_str!("unfold.cu"), &[]);
+static KERNELS: Variants = Variants::new("unfold.cu", include_str!("unfold.cu"), &[SHAPE]);
 
 /// The packs of a thread, as in the kernels.
 const EACH: usize = 4;

@@ -4,21 +4,14 @@
 // A tile's pixels lie the dilation apart. Transformed images are `[16, tiles, channels]` with
 // CHANNELS_LAST, and else `[16, channels, tiles]`. Transformed weights are `[16, outputs, inputs]`.
 #include "activation.h"
-#include "axes.h"
 #include "early.h"
-
-typedef struct {
-    uint64_t size, reciprocal;
-} Axis;
+#include "shape.h"
 
 // Of the images that a kernel reads or writes. `corner` is where the first tile's pixels start.
 typedef struct {
     Axis channels, tiles, tiles_down, tiles_across, row_dilation, column_dilation;
     uint64_t height, width, corner[2];
 } Shape;
-
-#define TAKE(index, axis) (unsigned)coordinate(&index, s.axis.size, s.axis.reciprocal)
-#define SIZE(axis) (unsigned)s.axis.size
 
 // A thread's tile of one channel. Rows, columns and `first` may be outside, and then wrap round.
 typedef struct {

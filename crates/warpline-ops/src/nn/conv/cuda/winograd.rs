@@ -3,7 +3,7 @@
 
 use warpline::{DeviceViewMut, Result, Stream};
 
-use super::{Call, Geometry, Pass};
+use super::{Call, Geometry, Pass, SHAPE};
 use crate::Float;
 use crate::axes::{divisor, words};
 use crate::blas::{Product, Strides};
@@ -12,7 +12,7 @@ use crate::team::thread_each;
 use crate::variants::Variants;
 use crate::vendor::cublas::Workspace;
 
-static KERNELS: Variants = Variants::new("winograd.cu", include_str!("winograd.cu"), &[]);
+static KERNELS: Variants = Variants::new("winograd.cu", include_str!("winograd.cu"), &[SHAPE]);
 
 const PRODUCTS: usize = 16;
 

@@ -3,21 +3,14 @@
 //
 // Transformed images are `[parts, 64, groups, share, depth]` with CHANNELS_LAST, and else have the last two
 // swapped. Their sums are `[64, outputs, depth]`.
-#include "axes.h"
 #include "early.h"
-
-typedef struct {
-    uint64_t size, reciprocal;
-} Axis;
+#include "shape.h"
 
 // A part has `share` tiles, and a group `depth` channels. `corner` is where the first tile starts.
 typedef struct {
     Axis depth, share, groups, tiles_down, tiles_across;
     uint64_t batch, height, width, corner[2];
 } Shape;
-
-#define TAKE(index, axis) (unsigned)coordinate(&index, s.axis.size, s.axis.reciprocal)
-#define SIZE(axis) (unsigned)s.axis.size
 
 // Each of the next three transforms a line `v` in place. Its elements lie `step` apart.
 #define V(i) v[(i) * step]

@@ -2,7 +2,7 @@
 
 use warpline::{DeviceViewMut, Result, Stream};
 
-use super::{Call, Geometry, Pass};
+use super::{Call, Geometry, Pass, SHAPE};
 use crate::Float;
 use crate::axes::{divisor, words};
 use crate::blas::{Product, Strides};
@@ -11,7 +11,7 @@ use crate::team::thread_each;
 use crate::variants::Variants;
 
 static KERNELS: Variants =
-    Variants::new("winograd_gradient.cu", include_str!("winograd_gradient.cu"), &[]);
+    Variants::new("winograd_gradient.cu", include_str!("winograd_gradient.cu"), &[SHAPE]);
 
 const PRODUCTS: usize = 64;
 
